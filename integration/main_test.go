@@ -1,0 +1,142 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/google/uuid"
+
+	"github.com/seenlog/seenlog/internal/testbed"
+)
+
+// suite is what all tests share. TestMain sets it before any of them runs.
+var suite struct {
+	brokers []string
+	binary  func() (string, error)
+}
+
+func TestMain(m *testing.M) {
+	if err := runSuite(m); err != nil {
+		fmt.Fprintln(os.Stderr, "integration:", err)
+		os.Exit(1)
+	}
+}
+
+func runSuite(m *testing.M) error {
+	binDir, err := os.MkdirTemp("", "seenlog-bin-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(binDir)
+	suite.binary = sync.OnceValues(func() (string, error) { return buildCLI(binDir) })
+
+	broker, err := testbed.Start(context.Background())
+	if err != nil {
+		return err
+	}
+	suite.brokers = broker.Brokers
+	fmt.Printf("integration: Kafka at %s, from %s\n", strings.Join(broker.Brokers, ","), broker.Route)
+
+	m.Run() // the testing package exits with its result
+	return broker.Close()
+}
+
+func buildCLI(dir string) (string, error) {
+	binary := filepath.Join(dir, "seenlog")
+	build := exec.Command("go", "build", "-o", binary, "github.com/seenlog/seenlog/cmd/seenlog")
+	if output, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build the CLI: %w\n%s", err, output)
+	}
+	return binary, nil
+}
+
+// seenlogBinary returns the path of the CLI, built once for the suite.
+func seenlogBinary(t testing.TB) string {
+	t.Helper()
+	binary, err := suite.binary()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return binary
+}
+
+// brokers returns the shared broker's addresses. A test that restarts or
+// configures a broker starts its own, with startCluster.
+func brokers(t testing.TB) []string {
+	t.Helper()
+	return suite.brokers
+}
+
+// startCluster starts brokers on the local JVM that last as long as the test.
+func startCluster(t testing.TB, opts testbed.Options) *testbed.Cluster {
+	t.Helper()
+	cluster, err := testbed.StartCluster(t.Context(), opts)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := cluster.Close(); err != nil {
+			t.Error(err)
+		}
+	})
+	return cluster
+}
+
+// admin returns a client of the shared broker that is closed with the test.
+func admin(t testing.TB) *kafka.AdminClient {
+	t.Helper()
+	return adminOf(t, brokers(t))
+}
+
+func adminOf(t testing.TB, addrs []string) *kafka.AdminClient {
+	t.Helper()
+	client, err := kafka.NewAdminClient(&kafka.ConfigMap{
+		"bootstrap.servers":        strings.Join(addrs, ","),
+		"allow.auto.create.topics": false,
+		"log_level":                3,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(client.Close)
+	return client
+}
+
+var notInTopicNames = regexp.MustCompile(`[^A-Za-z0-9]+`)
+
+// topicName returns a new name, for a topic or a group, without creating anything.
+func topicName(t testing.TB) string {
+	t.Helper()
+	return fmt.Sprintf("%.150s-%.8s", notInTopicNames.ReplaceAllString(t.Name(), "-"), uuid.NewString())
+}
+
+// newTopic creates a topic on the shared broker, and returns its name once its leaders answer.
+func newTopic(t testing.TB, partitions int, config map[string]string) string {
+	t.Helper()
+	name := topicName(t)
+	if err := testbed.CreateTopic(t.Context(), admin(t), name, partitions, config); err != nil {
+		t.Fatal(err)
+	}
+	return name
+}
+
+// eventually fails the test unless cond comes true within a minute.
+func eventually(t testing.TB, what string, cond func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !cond(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for: %s", what)
+		}
+	}
+}

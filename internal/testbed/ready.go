@@ -1,0 +1,95 @@
+package testbed
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+const (
+	startTimeout  = 3 * time.Minute  // three JVMs on two busy cores are slow
+	answerTimeout = 15 * time.Second // for what should be running already
+	probeTimeout  = time.Second
+	probePause    = 50 * time.Millisecond
+)
+
+// awaitBrokers waits until the cluster at addr answers and counts the given nodes as live.
+func awaitBrokers(ctx context.Context, addr string, nodeIDs ...int) error {
+	admin, err := kafka.NewAdminClient(&kafka.ConfigMap{
+		"bootstrap.servers":        addr,
+		"reconnect.backoff.max.ms": 200,
+		"log_level":                0, // refused connections are expected here
+	})
+	if err != nil {
+		return err
+	}
+	defer admin.Close()
+
+	err = poll(ctx, func() error {
+		metadata, err := admin.GetMetadata(nil, false, int(probeTimeout.Milliseconds()))
+		if err != nil {
+			return err
+		}
+		for _, id := range nodeIDs {
+			if !slices.ContainsFunc(metadata.Brokers, func(b kafka.BrokerMetadata) bool { return int(b.ID) == id }) {
+				return fmt.Errorf("node %d has not joined", id)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("wait for Kafka at %s: %w", addr, err)
+	}
+	return nil
+}
+
+// CreateTopic creates a topic with the cluster's default replication factor,
+// and returns once the leader of each partition answers for it.
+func CreateTopic(ctx context.Context, admin *kafka.AdminClient, name string, partitions int, config map[string]string) error {
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	defer cancel()
+
+	results, err := admin.CreateTopics(ctx, []kafka.TopicSpecification{
+		{Topic: name, NumPartitions: partitions, ReplicationFactor: -1, Config: config},
+	})
+	if err == nil && results[0].Error.Code() != kafka.ErrNoError {
+		err = results[0].Error
+	}
+	if err == nil {
+		err = poll(ctx, func() error { return probeLeaders(ctx, admin, name, partitions) })
+	}
+	if err != nil {
+		return fmt.Errorf("create topic %s: %w", name, err)
+	}
+	return nil
+}
+
+func probeLeaders(ctx context.Context, admin *kafka.AdminClient, topic string, partitions int) error {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+
+	ends := map[kafka.TopicPartition]kafka.OffsetSpec{}
+	for partition := range int32(partitions) {
+		ends[kafka.TopicPartition{Topic: &topic, Partition: partition}] = kafka.LatestOffsetSpec
+	}
+	result, err := admin.ListOffsets(ctx, ends)
+	if err != nil {
+		return err
+	}
+	for _, info := range result.ResultInfos {
+		if info.Error.Code() != kafka.ErrNoError {
+			return info.Error
+		}
+	}
+	return nil
+}
+
+func poll(ctx context.Context, probe func() error) error {
+	_, err := backoff.Retry(ctx, func() (struct{}, error) { return struct{}{}, probe() },
+		backoff.WithBackOff(backoff.NewConstantBackOff(probePause)), backoff.WithMaxElapsedTime(startTimeout))
+	return err
+}
