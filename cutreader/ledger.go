@@ -1,0 +1,104 @@
+package cutreader
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// ledger is what the topic says up to its extent: the complete cuts that stand. It does no I/O.
+type ledger struct {
+	extent extent
+	cuts   map[string]map[int64]Cut // by group and epoch
+}
+
+type cutID struct {
+	group string
+	epoch int64
+}
+
+// change is a record that publishes or withdraws a cut.
+type change struct {
+	cut     Cut
+	stands  bool // false for a withdrawal, and for a partial cut
+	written time.Time
+}
+
+// changes holds the last change to each cut in each partition. A cut has records in two partitions
+// when partitions were added in between, which moves keys.
+type changes map[cutID]map[int32]change
+
+func (c changes) add(m *kafka.Message) error {
+	partition := m.TopicPartition.Partition
+	cut, kind, err := Decode(m.Key, m.Value)
+	if err != nil {
+		return &MalformedError{Partition: partition, Offset: int64(m.TopicPartition.Offset), Err: err}
+	}
+	if kind == KindOther {
+		return nil
+	}
+	id := cutID{cut.Group, cut.Epoch}
+	if c[id] == nil {
+		c[id] = map[int32]change{}
+	}
+	c[id][partition] = change{cut: cut, stands: kind == KindCut && cut.Status == Complete, written: m.Timestamp}
+	return nil
+}
+
+// newest picks by timestamp, the only order that partitions share. In a tie, offering no cut is
+// the safer mistake.
+func newest(byPartition map[int32]change) change {
+	var best change
+	for i, partition := range slices.Sorted(maps.Keys(byPartition)) {
+		next := byPartition[partition]
+		if order := next.written.Compare(best.written); i == 0 || order > 0 || order == 0 && !next.stands {
+			best = next
+		}
+	}
+	return best
+}
+
+// advance takes in all the changes between the ledger's extent and to.
+func (l *ledger) advance(to extent, news changes) {
+	l.extent = to
+	if l.cuts == nil {
+		l.cuts = map[string]map[int64]Cut{}
+	}
+	for id, byPartition := range news {
+		epochs := l.cuts[id.group]
+		if last := newest(byPartition); last.stands {
+			if epochs == nil {
+				epochs = map[int64]Cut{}
+				l.cuts[id.group] = epochs
+			}
+			epochs[id.epoch] = last.cut
+			continue
+		}
+		delete(epochs, id.epoch)
+		if len(epochs) == 0 {
+			delete(l.cuts, id.group)
+		}
+	}
+}
+
+func (l *ledger) latest(group string) (Cut, bool) {
+	epochs := l.cuts[group]
+	if len(epochs) == 0 {
+		return Cut{}, false
+	}
+	return epochs[slices.Max(slices.Collect(maps.Keys(epochs)))].clone(), true
+}
+
+func (l *ledger) after(group string, bound int64) []Cut {
+	var cuts []Cut
+	for epoch, cut := range l.cuts[group] {
+		if epoch > bound || bound == AllEpochs {
+			cuts = append(cuts, cut.clone())
+		}
+	}
+	slices.SortFunc(cuts, func(a, b Cut) int { return cmp.Compare(a.Epoch, b.Epoch) })
+	return cuts
+}

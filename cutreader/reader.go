@@ -1,0 +1,158 @@
+package cutreader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+const (
+	// DefaultPollTimeout is how long one poll waits, unless [WithPollTimeout] says otherwise.
+	DefaultPollTimeout = time.Second
+	// DefaultStallTimeout is how long a read may go without progress, unless [WithStallTimeout]
+	// says otherwise.
+	DefaultStallTimeout = 15 * time.Second
+	// AllEpochs is the bound that makes [Reader.CompleteCutsAfter] return every complete cut.
+	AllEpochs int64 = -1
+
+	// maxPasses bounds how often one call starts over on a topic that changes under it.
+	maxPasses = 3
+)
+
+// Consumer is the part of *kafka.Consumer that a [Reader] drives. Pass the *kafka.Consumer itself
+// where you can. With it the Reader also checks the topic's ID; with anything else it notices a
+// recreated topic only when a partition has gone or shrunk.
+type Consumer interface {
+	GetMetadata(topic *string, allTopics bool, timeoutMs int) (*kafka.Metadata, error)
+	// OffsetsForTimes is asked only for kafka.OffsetBeginning and kafka.OffsetEnd.
+	OffsetsForTimes(times []kafka.TopicPartition, timeoutMs int) ([]kafka.TopicPartition, error)
+	Assign(partitions []kafka.TopicPartition) error
+	Unassign() error
+	Poll(timeoutMs int) kafka.Event
+	Position(partitions []kafka.TopicPartition) ([]kafka.TopicPartition, error)
+}
+
+// Option changes a default of [New].
+type Option func(*Reader)
+
+// WithPollTimeout sets how long one poll waits, and so how late a cancellation can be noticed.
+// An empty poll does not end a read. Zero or less keeps [DefaultPollTimeout].
+func WithPollTimeout(timeout time.Duration) Option {
+	return func(r *Reader) { r.pollTimeout = timeout }
+}
+
+// WithStallTimeout sets how long a read may go without progress before it fails with [ErrStalled],
+// whatever its context allows. Zero or less keeps [DefaultStallTimeout].
+func WithStallTimeout(timeout time.Duration) Option {
+	return func(r *Reader) { r.stallTimeout = timeout }
+}
+
+// Reader answers questions about cuts. Each call first reads [Topic] up to the end offsets that it
+// finds, going on from where the last successful call ended. A call that fails keeps nothing of
+// what it read, so the next one meets the same records again.
+//
+// A Reader is safe for concurrent use: calls take turns. It runs nothing between calls, and needs
+// no closing.
+type Reader struct {
+	consumer     Consumer
+	pollTimeout  time.Duration
+	stallTimeout time.Duration
+
+	turn   chan struct{} // a lock on consumer and ledger that a context can give up waiting for
+	ledger ledger
+}
+
+// New returns a Reader that drives c, which stays the caller's to close. It does not touch the network.
+func New(c Consumer, opts ...Option) *Reader {
+	r := &Reader{consumer: c, turn: make(chan struct{}, 1)}
+	for _, opt := range opts {
+		opt(r)
+	}
+	if r.pollTimeout <= 0 {
+		r.pollTimeout = DefaultPollTimeout
+	}
+	if r.stallTimeout <= 0 {
+		r.stallTimeout = DefaultStallTimeout
+	}
+	return r
+}
+
+// LatestCompleteCut returns the group's complete cut with the highest epoch, or false if it has none.
+func (r *Reader) LatestCompleteCut(ctx context.Context, group string) (Cut, bool, error) {
+	var cut Cut
+	var found bool
+	err := r.read(ctx, func(l *ledger) { cut, found = l.latest(group) })
+	return cut, found, err
+}
+
+// CompleteCutsAfter returns the group's complete cuts with an epoch above the given one, in
+// ascending order. -1, or [AllEpochs], means all of them.
+func (r *Reader) CompleteCutsAfter(ctx context.Context, group string, epoch int64) ([]Cut, error) {
+	var cuts []Cut
+	err := r.read(ctx, func(l *ledger) { cuts = l.after(group, epoch) })
+	return cuts, err
+}
+
+// read brings the ledger up to date and, if that worked, shows it to answer.
+func (r *Reader) read(ctx context.Context, answer func(*ledger)) error {
+	if c, isKafka := r.consumer.(*kafka.Consumer); r.consumer == nil || isKafka && c == nil {
+		return errors.New("read " + Topic + ": no consumer: pass one to cutreader.New")
+	}
+	select {
+	case r.turn <- struct{}{}:
+		defer func() { <-r.turn }()
+	case <-ctx.Done():
+		return fmt.Errorf("read %s: %w", Topic, ctx.Err())
+	}
+
+	var err error
+	for range maxPasses {
+		if err = r.pass(ctx); !errors.Is(err, errStale) {
+			break
+		}
+		r.ledger = ledger{}
+	}
+	if err != nil {
+		return fmt.Errorf("read %s: %w", Topic, err)
+	}
+	answer(&r.ledger)
+	return nil
+}
+
+// pass advances the ledger to the topic's present extent.
+func (r *Reader) pass(ctx context.Context) error {
+	target, err := r.survey(ctx)
+	if errors.Is(err, ErrTopicMissing) {
+		r.ledger = ledger{}
+	}
+	if err != nil {
+		return err
+	}
+	if !target.continues(r.ledger.extent) {
+		r.ledger = ledger{}
+	}
+	s := newScan(r.ledger.extent, target)
+	if s.left > 0 {
+		if err := r.fetch(ctx, s); err != nil {
+			return err
+		}
+		// Had the log moved meanwhile, the caller's auto.offset.reset could have skipped records
+		// without a word.
+		after, err := r.survey(ctx)
+		if err != nil {
+			return err
+		}
+		if !after.continues(target) {
+			return errStale
+		}
+	}
+	r.ledger.advance(target, s.news)
+	return nil
+}
+
+func (r *Reader) errStalled() error {
+	return fmt.Errorf("%w for %v", ErrStalled, r.stallTimeout)
+}
