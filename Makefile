@@ -1,0 +1,41 @@
+GOLANGCI_LINT_VERSION := v2.15.0
+GOLANGCI_LINT ?= $(CURDIR)/.cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+
+# Passed to go test or to the benchmarks, as in: make integration ARGS='-run TestTLS -v'
+ARGS ?=
+FUZZTIME ?= 30s
+
+.PHONY: help demo build test integration kafka lint chaos chaos-short soak bench fuzz
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Race three replicas on the embedded broker
+	go run ./cmd/seenlog demo
+
+build: ## Build the CLI as bin/seenlog
+	go build -o bin/seenlog ./cmd/seenlog
+
+test: ## Run the tests that need only the embedded broker
+	go test -race $(ARGS) ./...
+
+# Run inside its folder, a package shows its output as it comes, the broker's route included.
+integration: ## Run the tests on real Apache Kafka
+	go test -C integration -race -tags integration -timeout 30m $(ARGS)
+	go test -race -tags integration $(ARGS) ./internal/testbed
+
+kafka: ## Run Apache Kafka on the local JVM until interrupted
+	go run ./internal/testbed/cmd/testbed serve
+
+lint: $(GOLANGCI_LINT) ## Run golangci-lint, which includes go vet's checks
+	$(GOLANGCI_LINT) run ./...
+	cd bench && $(GOLANGCI_LINT) run ./...
+
+bench: ## Compare seenlog with Camel and Redis
+	go run -C bench . $(ARGS)
+
+fuzz: ## Run each fuzz test for FUZZTIME
+	scripts/fuzz $(FUZZTIME)
+
+$(GOLANGCI_LINT):
+	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
