@@ -5,10 +5,10 @@ GOLANGCI_LINT ?= $(CURDIR)/.cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangc
 ARGS ?=
 FUZZTIME ?= 30s
 
-.PHONY: help demo build test integration kafka lint chaos chaos-short soak bench fuzz
+.PHONY: help demo build test integration kafka compose-test lint chaos chaos-short soak bench fuzz
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-12s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: ## Race three replicas on the embedded broker
 	go run ./cmd/seenlog demo
@@ -27,7 +27,18 @@ integration: ## Run the tests on real Apache Kafka
 kafka: ## Run Apache Kafka on the local JVM until interrupted
 	go run ./internal/testbed/cmd/testbed serve
 
-lint: $(GOLANGCI_LINT) ## Run golangci-lint, which includes go vet's checks
+compose-test: ## Build the image, and send events through docker-compose.yml
+	go test -C integration/compose -race -tags integration -timeout 20m -v $(ARGS)
+
+chaos: ## Check the promises on three brokers under faults
+	go test -C integration/chaos -tags integration -timeout 60m -v $(ARGS)
+
+chaos-short: ## The same, briefly
+	go test -C integration/chaos -tags integration -short -v $(ARGS)
+
+lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
+	go vet -tags integration ./...
+	go vet -C bench ./...
 	$(GOLANGCI_LINT) run ./...
 	cd bench && $(GOLANGCI_LINT) run ./...
 

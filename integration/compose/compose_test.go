@@ -1,0 +1,186 @@
+//go:build integration
+
+package compose
+
+import (
+	"fmt"
+	"net/http"
+	"os/exec"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/eventid"
+)
+
+// As in docker-compose.yml.
+const (
+	broker     = "127.0.0.1:9092"
+	source     = "events"
+	target     = "events-unique"
+	group      = "relay"
+	partitions = 6
+	replicas   = 3
+)
+
+const (
+	events  = 3000
+	timeout = 2 * time.Minute
+)
+
+// TestCompose builds the image, brings the stack up, and sends each event to
+// three partitions that different replicas read. Each must come out once.
+func TestCompose(t *testing.T) {
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(compose(t, "logs", "--tail=50"))
+		}
+		compose(t, "down", "--volumes")
+	})
+	compose(t, "up", "--build", "--wait")
+
+	for published := range strings.FieldsSeq(compose(t, "ps", "--format", "{{.Ports}}")) {
+		if strings.Contains(published, "->") && !strings.HasPrefix(published, "127.0.0.1:") {
+			t.Errorf("a port is open to other machines: %s", published)
+		}
+	}
+	if uid := compose(t, "exec", "-T", "relay-1", "bash", "-c", "echo $EUID"); uid != "65532" {
+		t.Errorf("the relay runs as user %s, want 65532", uid)
+	}
+	for replica := 1; replica <= replicas; replica++ {
+		response, err := http.Get(fmt.Sprintf("http://127.0.0.1:808%d/readyz", replica))
+		check(t, err)
+		response.Body.Close()
+		if response.StatusCode != http.StatusOK {
+			t.Errorf("relay-%d is healthy, but /readyz says %s", replica, response.Status)
+		}
+	}
+
+	producer, err := kafka.NewProducer(&kafka.ConfigMap{"bootstrap.servers": broker, "go.delivery.reports": false})
+	check(t, err)
+	defer producer.Close()
+	admin, err := kafka.NewAdminClientFromProducer(producer)
+	check(t, err)
+	defer admin.Close()
+
+	waitFor(t, "the replicas to share the partitions", func() bool { return busyMembers(t, admin) == replicas })
+	sent := sendWithDuplicates(t, producer)
+	waitFor(t, "every record to be committed", func() bool { return committed(t, admin) == sent })
+
+	copies := readTarget(t)
+	for n := range events {
+		if id := eventID(n); copies[id] != 1 {
+			t.Fatalf("%s came out %d times", id, copies[id])
+		}
+	}
+	t.Logf("%d records in, %d distinct events out, each once", sent, len(copies))
+
+	compose(t, "stop", "relay-1")
+	if code := compose(t, "ps", "--all", "--format", "{{.ExitCode}}", "relay-1"); code != "0" {
+		t.Errorf("a stopped relay exits with %s, want 0", code)
+	}
+}
+
+func eventID(n int) string { return fmt.Sprintf("event-%d", n) }
+
+// sendWithDuplicates returns the number of records that it sent.
+func sendWithDuplicates(t *testing.T, producer *kafka.Producer) (sent int) {
+	t.Helper()
+	for n := range events {
+		// Neighbours, and one from the other half: no even split gives all three to one member.
+		for _, step := range []int{0, 1, partitions / 2} {
+			check(t, producer.Produce(&kafka.Message{
+				TopicPartition: kafka.TopicPartition{Topic: new(source), Partition: int32((n + step) % partitions)},
+				Headers:        []kafka.Header{{Key: eventid.Header, Value: []byte(eventID(n))}},
+				Value:          []byte(eventID(n)),
+			}, nil))
+			sent++
+		}
+	}
+	if unsent := producer.Flush(int(timeout.Milliseconds())); unsent > 0 {
+		t.Fatalf("%d records were not sent", unsent)
+	}
+	return sent
+}
+
+// busyMembers counts the group's members that have partitions.
+func busyMembers(t *testing.T, admin *kafka.AdminClient) (busy int) {
+	t.Helper()
+	result, err := admin.DescribeConsumerGroups(t.Context(), []string{group})
+	check(t, err)
+	for _, member := range result.ConsumerGroupDescriptions[0].Members {
+		if len(member.Assignment.TopicPartitions) > 0 {
+			busy++
+		}
+	}
+	return busy
+}
+
+// committed counts the source records that the group has finished with.
+func committed(t *testing.T, admin *kafka.AdminClient) (records int) {
+	t.Helper()
+	result, err := admin.ListConsumerGroupOffsets(t.Context(), []kafka.ConsumerGroupTopicPartitions{{Group: group}})
+	check(t, err)
+	for _, partition := range result.ConsumerGroupsTopicPartitions[0].Partitions {
+		records += max(int(partition.Offset), 0)
+	}
+	return records
+}
+
+// readTarget reads the target topic to its end, and counts each value.
+func readTarget(t *testing.T) map[string]int {
+	t.Helper()
+	reader, err := kafka.NewConsumer(&kafka.ConfigMap{
+		"bootstrap.servers":    broker,
+		"group.id":             "checker",
+		"auto.offset.reset":    "earliest",
+		"enable.partition.eof": true,
+	})
+	check(t, err)
+	defer reader.Close()
+	check(t, reader.Subscribe(target, nil))
+
+	copies := map[string]int{}
+	for ended := map[int32]bool{}; len(ended) < partitions; {
+		switch event := reader.Poll(int(timeout.Milliseconds())).(type) {
+		case *kafka.Message:
+			copies[string(event.Value)]++
+		case kafka.PartitionEOF:
+			ended[event.Partition] = true
+		case kafka.Error, nil:
+			t.Fatalf("reading %s stopped early: %v", target, event)
+		}
+	}
+	return copies
+}
+
+// compose runs a Compose command in a project of its own, so that a developer's stack keeps its data.
+func compose(t *testing.T, args ...string) string {
+	t.Helper()
+	var stderr strings.Builder
+	cmd := exec.Command("docker", append([]string{"compose", "--project-name", "seenlog-test"}, args...)...)
+	cmd.Dir, cmd.Stderr = "../..", &stderr
+	stdout, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%s: %v\n%s%s", cmd, err, stdout, &stderr)
+	}
+	return strings.TrimSpace(string(stdout))
+}
+
+func waitFor(t *testing.T, what string, cond func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(timeout); !cond(); time.Sleep(200 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting for: %s", what)
+		}
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
