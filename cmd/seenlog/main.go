@@ -1,0 +1,88 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"reflect"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// commands is the whole command line.
+type commands struct {
+	Version kong.VersionFlag `help:"Print the version and exit."`
+
+	// Deduplicate: group:"dedupe"
+
+	// Single IDs and the topic: group:"ids"
+
+	// Operate: group:"operate"
+
+	// Try it out: group:"try"
+}
+
+func main() {
+	// A closed pipe becomes a write error, so that a command can release what it holds.
+	signal.Ignore(syscall.SIGPIPE)
+	os.Exit(run(untilSignalled(), os.Args[1:], newConsole(os.Stdin, os.Stdout, os.Stderr)))
+}
+
+// run carries out one command line and returns its exit code.
+func run(ctx context.Context, args []string, con *console) int {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	answered := false // by --help or --version, which kong prints while it parses
+	parser, err := kong.New(&commands{},
+		kong.Name("seenlog"),
+		kong.Description("Share seen message IDs between processes, with Kafka as the only infrastructure."),
+		kong.Writers(con.out, con.err),
+		kong.Exit(func(int) { answered = true }),
+		kong.Vars{"version": version()},
+		kong.KindMapper(reflect.String, kong.MapperFunc(decodeVerbatim)),
+		kong.HelpOptions{Compact: true, WrapUpperBound: 110},
+		kong.Groups{
+			"dedupe": "Deduplicate", "ids": "Ask and tell", "operate": "Operate", "try": "Try it out",
+			"connection": "Connection flags", "repository": "Repository flags", "creation": "Flags for creating a missing state topic",
+		},
+		kong.BindFor(ctx),
+		kong.Bind(con),
+	)
+	if err != nil {
+		return con.exitCode(ctx, err)
+	}
+	parsed, err := parser.Parse(args)
+	switch {
+	case answered:
+		return exitOK
+	case err != nil:
+		return con.exitCode(ctx, usageErrorf("%w (see --help)", err))
+	}
+	return con.exitCode(ctx, parsed.Run())
+}
+
+// decodeVerbatim keeps an argument's bytes. Kong's own decoder goes through
+// JSON, which would turn different IDs that are not UTF-8 into the same one.
+func decodeVerbatim(ctx *kong.DecodeContext, target reflect.Value) error {
+	token, err := ctx.Scan.PopValue("string")
+	if err != nil {
+		return err
+	}
+	target.SetString(fmt.Sprint(token.Value))
+	return nil
+}
+
+func version() string {
+	release := "(unknown)"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		release = build.Main.Version
+	}
+	_, librdkafka := kafka.LibraryVersion()
+	return fmt.Sprintf("seenlog %s (%s, librdkafka %s)", release, runtime.Version(), librdkafka)
+}

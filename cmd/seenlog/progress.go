@@ -1,0 +1,59 @@
+package main
+
+import (
+	"io"
+	"sync"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+
+	"github.com/seenlog/seenlog/repository"
+)
+
+// quietReplay is how long a replay may take without showing a bar.
+const quietReplay = 300 * time.Millisecond
+
+// replayBar shows the first replay, and erases itself afterwards.
+type replayBar struct {
+	terminal io.Writer
+	showFrom time.Time
+
+	mu     sync.Mutex
+	bar    *progressbar.ProgressBar // nil until shown
+	closed bool                     // a later rebuild must not draw over the command's output
+}
+
+func newReplayBar(terminal io.Writer, showFrom time.Time) *replayBar {
+	return &replayBar{terminal: terminal, showFrom: showFrom}
+}
+
+// update draws progress. A bar that cannot be drawn is no reason to fail, so its errors are dropped.
+func (b *replayBar) update(progress repository.Progress) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed || progress.Read >= progress.Total || time.Now().Before(b.showFrom) {
+		return
+	}
+	if b.bar == nil || b.bar.GetMax64() != progress.Total {
+		b.bar = progressbar.NewOptions64(progress.Total,
+			progressbar.OptionSetWriter(b.terminal),
+			progressbar.OptionSetDescription("replaying"),
+			progressbar.OptionSetWidth(25),
+			progressbar.OptionShowCount(),
+			progressbar.OptionSetPredictTime(false),
+			progressbar.OptionSetElapsedTime(false),
+			progressbar.OptionUseANSICodes(true),
+			progressbar.OptionThrottle(100*time.Millisecond),
+		)
+	}
+	_ = b.bar.Set64(progress.Read)
+}
+
+func (b *replayBar) close() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	if b.bar != nil {
+		_ = b.bar.Clear()
+	}
+}

@@ -1,0 +1,122 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/seenlog/seenlog/repository"
+)
+
+// topicFlags name a state topic and say how to reach it.
+type topicFlags struct {
+	Topic string `group:"connection" short:"t" env:"SEENLOG_TOPIC" required:"" placeholder:"TOPIC" help:"The state topic, which holds the seen IDs."`
+	connectionFlags
+}
+
+// config returns a repository's settings, for the other flags to add to.
+func (f *topicFlags) config(con *console, more ...configFlags) (repository.Config, error) {
+	conn, err := f.connection(con)
+	if err != nil {
+		return repository.Config{}, err
+	}
+	if f.Topic == "" {
+		return repository.Config{}, usageErrorf("--topic is empty")
+	}
+	cfg := repository.Config{Brokers: conn.brokers, Topic: f.Topic, Kafka: conn.kafka, Timeout: conn.timeout, Logger: conn.logger}
+	for _, flags := range more {
+		if err := flags.apply(&cfg); err != nil {
+			return repository.Config{}, err
+		}
+	}
+	return cfg, nil
+}
+
+// open returns the replayed repository, which the caller closes.
+func (f *topicFlags) open(ctx context.Context, con *console, more ...configFlags) (*repository.Repository, error) {
+	cfg, err := f.config(con, more...)
+	if err != nil {
+		return nil, err
+	}
+	return openRepository(ctx, con, cfg)
+}
+
+// openRepository is repository.Open with a progress bar on a terminal.
+func openRepository(ctx context.Context, con *console, cfg repository.Config) (*repository.Repository, error) {
+	if con.terminal {
+		bar := newReplayBar(con.err, time.Now().Add(quietReplay))
+		defer bar.close()
+		cfg.OnProgress = bar.update
+	}
+	return repository.Open(ctx, cfg)
+}
+
+// configFlags are a set of flags that only some commands take.
+type configFlags interface {
+	apply(cfg *repository.Config) error
+}
+
+// readOnly is for commands that neither write nor create the topic.
+type readOnly struct{}
+
+func (readOnly) apply(cfg *repository.Config) error {
+	cfg.ReadOnly = true
+	return nil
+}
+
+// windowFlags say which IDs count as seen. Every command has the same
+// defaults, so that each sees what the others see.
+type windowFlags struct {
+	Capacity int           `group:"repository" env:"SEENLOG_CAPACITY" default:"1000000" help:"How many IDs to remember."`
+	TTL      time.Duration `group:"repository" env:"SEENLOG_TTL" name:"ttl" placeholder:"DURATION" help:"Forget an ID this long after it was added, such as 24h; by default, never."`
+}
+
+func (f windowFlags) apply(cfg *repository.Config) error {
+	if f.Capacity < 1 {
+		return usageErrorf("--capacity must be at least 1, not %d", f.Capacity)
+	}
+	if f.TTL < 0 {
+		return usageErrorf("--ttl must not be negative, as %s is", f.TTL)
+	}
+	cfg.Capacity, cfg.TTL = f.Capacity, f.TTL
+	return nil
+}
+
+// writerFlags are for commands that add IDs, and so create a missing topic.
+type writerFlags struct {
+	Packed            bool              `group:"repository" env:"SEENLOG_PACKED" help:"Write many IDs per record: faster, but Camel cannot read them."`
+	Partitions        int               `group:"creation" env:"SEENLOG_PARTITIONS" default:"1" help:"Its partitions."`
+	ReplicationFactor int               `group:"creation" env:"SEENLOG_REPLICATION_FACTOR" placeholder:"N" help:"Its replicas; by default, the broker's choice."`
+	TopicConfig       map[string]string `group:"creation" env:"SEENLOG_TOPIC_CONFIG" placeholder:"KEY=VALUE" help:"A topic setting, such as retention.ms=86400000; repeatable."`
+}
+
+func (f writerFlags) apply(cfg *repository.Config) error {
+	if f.Partitions < 1 || f.ReplicationFactor < 0 {
+		return usageErrorf("--partitions and --replication-factor must be at least 1")
+	}
+	cfg.Packed = f.Packed
+	cfg.Partitions, cfg.ReplicationFactor, cfg.TopicConfig = f.Partitions, f.ReplicationFactor, f.TopicConfig
+	return nil
+}
+
+// leaseFlags are for commands that keep running and do work under leases.
+type leaseFlags struct {
+	LeaseTerm time.Duration `group:"repository" env:"SEENLOG_LEASE_TERM" default:"10s" help:"How long others wait for the IDs of a process that died; 100ms to 30s."`
+	Strict    bool          `group:"repository" env:"SEENLOG_STRICT" help:"Catch up with the topic before calling an ID a duplicate, so that a remove counts at once."`
+}
+
+func (f leaseFlags) apply(cfg *repository.Config) error {
+	cfg.LeaseTerm, cfg.Strict = f.LeaseTerm, f.Strict
+	return nil
+}
+
+// repositoryFlags are all of the above.
+type repositoryFlags struct {
+	topicFlags
+	windowFlags
+	leaseFlags
+	writerFlags
+}
+
+func (f *repositoryFlags) open(ctx context.Context, con *console) (*repository.Repository, error) {
+	return f.topicFlags.open(ctx, con, f.windowFlags, f.leaseFlags, f.writerFlags)
+}
