@@ -1,0 +1,19 @@
+// Package broadcast is the state topic: its record format, its set-up, and
+// publishing to it, replaying it and following it.
+//
+// Programs that deduplicate want package repository, which is built on this
+// one. Use broadcast to write tools that look at the topic itself.
+//
+// The caller's duties, in order:
+//
+//  1. [Connect], with ReadOnly unless it means to write.
+//  2. [Topic.Read] a range of offsets, then [Topic.Follow] from where that
+//     ended. Only one goroutine may read at a time.
+//  3. While following, call [Topic.CatchUp] every few seconds. That is what
+//     notices new partitions and a recreated topic.
+//  4. After an error that wraps [ErrBroken], connect anew and start over.
+//  5. [Topic.Close].
+//
+// Not promised: that a record is stored because Publish returned nil, or that
+// it is not stored because its failure was reported. Only reading it back tells.
+package broadcast

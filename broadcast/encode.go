@@ -1,0 +1,111 @@
+package broadcast
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// The format is specified in docs/record-format.md.
+const (
+	headerName    = "seenlog"
+	formatVersion = 1
+
+	clearKey     = reservedPrefix + "clear"
+	leaseKey     = reservedPrefix + "lease"
+	packedPrefix = reservedPrefix + "packed/"
+
+	addValue    = "add"
+	removeValue = "remove"
+	clearValue  = "clear"
+
+	// maxHeaderOverhead bounds a header without its IDs.
+	maxHeaderOverhead = 2 + 8 + 4*binary.MaxVarintLen64 + crc32.Size
+)
+
+// encode lays a record out as a Kafka message without a topic.
+func encode(r Record) (*kafka.Message, error) {
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	header := append(make([]byte, 0, maxHeaderOverhead), formatVersion, byte(r.Action))
+	header = binary.BigEndian.AppendUint64(header, r.Token.Writer)
+	header = binary.AppendUvarint(header, r.Token.Seq)
+	header = binary.AppendUvarint(header, uint64(r.HashPartitions))
+
+	m := &kafka.Message{TopicPartition: kafka.TopicPartition{Partition: r.Partition}}
+	switch {
+	case r.Action == Add && len(r.IDs) == 1:
+		m.Key, m.Value = []byte(r.IDs[0]), []byte(addValue)
+	case r.Action == Add:
+		// In the value, because librdkafka bounds its fetch queue by values alone.
+		m.Key = fmt.Appendf(nil, "%s%016x/%x", packedPrefix, r.Token.Writer, r.Token.Seq)
+		m.Value = appendIDs(nil, r.IDs)
+	case r.Action == Remove:
+		m.Key, m.Value = []byte(r.IDs[0]), []byte(removeValue)
+	case r.Action == Clear:
+		m.Key, m.Value = []byte(clearKey), []byte(clearValue)
+	default:
+		// To Camel this is the removal of an ID that it never had.
+		m.Key, m.Value = []byte(leaseKey), []byte(removeValue)
+		header = binary.AppendUvarint(header, r.Claim)
+		header = binary.AppendUvarint(header, uint64((r.Term+time.Millisecond-1)/time.Millisecond))
+		header = appendIDs(header, r.IDs)
+	}
+	header = binary.BigEndian.AppendUint32(header, crc32.ChecksumIEEE(header))
+	m.Headers = []kafka.Header{{Key: headerName, Value: header}}
+	return m, nil
+}
+
+func appendIDs(to []byte, ids []string) []byte {
+	size := crc32.Size
+	for _, id := range ids {
+		size += EncodedSize(id)
+	}
+	to = slices.Grow(to, size)
+	for _, id := range ids {
+		to = append(binary.AppendUvarint(to, uint64(len(id))), id...)
+	}
+	return to
+}
+
+// EncodedSize bounds what an ID adds to a record that lists many.
+func EncodedSize(id string) int {
+	return 2 + len(id)
+}
+
+// check holds records that are written and records that are read to the same rules.
+func (r *Record) check() error {
+	var fits bool
+	switch r.Action {
+	case Add, Claim, Renew, Release:
+		fits = len(r.IDs) > 0
+	case Remove:
+		fits = len(r.IDs) == 1
+	case Clear, Marker:
+		fits = len(r.IDs) == 0
+	default:
+		return fmt.Errorf("%v is not an action that seenlog writes", r.Action)
+	}
+	switch needsTerm := r.Action == Claim || r.Action == Renew; {
+	case !fits:
+		return fmt.Errorf("%v cannot have %d IDs", r.Action, len(r.IDs))
+	case r.Token.Writer == 0:
+		return errors.New("the writer is 0")
+	case r.HashPartitions < 1:
+		return fmt.Errorf("the partition count is %d", r.HashPartitions)
+	case r.Term < 0, r.Term > MaxTerm, needsTerm && r.Term == 0:
+		return fmt.Errorf("a lease term of %v is out of range", r.Term)
+	}
+	for _, id := range r.IDs {
+		if err := CheckID(id); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,23 @@
+package broadcast
+
+import "errors"
+
+var (
+	// ErrInvalidID reports an ID that is empty, too long or reserved.
+	ErrInvalidID = errors.New("invalid ID")
+	// ErrTopicMissing reports a state topic that does not exist and was not to be created.
+	ErrTopicMissing = errors.New("the state topic does not exist")
+	// ErrNewerFormat reports a record from a later release. Reading on would
+	// give wrong answers.
+	ErrNewerFormat = errors.New("the state topic holds a record in a newer format; upgrade seenlog")
+	// ErrBroken reports that what was read no longer matches the topic, as when
+	// it is recreated or truncated, or that a client has failed for good.
+	ErrBroken = errors.New("lost track of the state topic")
+	// ErrRefused reports a write that the client or the broker turned down, as
+	// opposed to one whose fate is unknown.
+	ErrRefused = errors.New("the write was refused")
+	// ErrReadOnly reports a write on a connection that was opened read-only.
+	ErrReadOnly = errors.New("opened read-only")
+	// ErrClosed reports a call after Close.
+	ErrClosed = errors.New("already closed")
+)

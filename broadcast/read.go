@@ -1,0 +1,153 @@
+package broadcast
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// suspiciousSilence is how long Read waits for records before it asks whether
+// the topic is still the same.
+const suspiciousSilence = time.Second
+
+// Read hands on the records from one offset per partition until it has reached
+// another, interleaved by timestamp, in bounded memory. Records that were
+// written since may come as well. The slice that receive gets is valid only
+// during the call, and an error from it ends the read.
+//
+// Read fails if no record comes for the length of the timeout.
+func (t *Topic) Read(ctx context.Context, from, to []int64, receive func([]Record) error) error {
+	if len(from) != len(to) || len(from) > int(t.Partitions()) {
+		return fmt.Errorf("read topic %q: it has %d partitions, not %d or %d", t.Name(), t.Partitions(), len(from), len(to))
+	}
+	r := replay{
+		cursor:  cursor{topic: t, next: slices.Clone(from), movedAt: time.Now()},
+		to:      to,
+		merger:  merger{lanes: make([]lane, len(from))},
+		paused:  make([]bool, len(from)),
+		ready:   make([]Record, 0, maxPolled),
+		receive: receive,
+	}
+	t.progress.moveTo(from)
+	t.progress.aimAt(to)
+	err := t.use(ctx, r.run)
+	if err == nil {
+		return nil
+	}
+	if short := shortfall(r.next, to); short != nil {
+		return fmt.Errorf("read topic %q: %w: %w", t.Name(), short, err)
+	}
+	return err
+}
+
+// replay is one call of Read.
+type replay struct {
+	cursor
+	to        []int64
+	merger    merger
+	paused    []bool
+	ready     []Record
+	receive   func([]Record) error
+	checkedAt time.Time
+}
+
+func (r *replay) run(ctx context.Context) error {
+	if err := r.topic.consumer.Assign(r.all()); err != nil {
+		return err
+	}
+	r.topic.assigned = len(r.next)
+	for !r.markComplete() {
+		if err := r.handOn(); err != nil {
+			return err
+		}
+		if err := r.throttle(); err != nil {
+			return err
+		}
+		records, err := r.poll(ctx)
+		if err == nil && len(records) == 0 {
+			records, err = r.onSilence(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		for _, record := range records {
+			r.merger.push(record)
+		}
+	}
+	if err := r.handOn(); err != nil {
+		return err
+	}
+	if err := r.throttle(); err != nil {
+		return err
+	}
+	return r.topic.checkIdentity(ctx)
+}
+
+func (r *replay) all() []kafka.TopicPartition {
+	partitions := make([]kafka.TopicPartition, len(r.next))
+	for p := range partitions {
+		partitions[p] = r.at(int32(p))
+	}
+	return partitions
+}
+
+func (r *replay) markComplete() (all bool) {
+	all = true
+	for p, end := range r.to {
+		r.merger.lanes[p].complete = r.next[p] >= end
+		all = all && r.merger.lanes[p].complete
+	}
+	return all
+}
+
+func (r *replay) handOn() error {
+	for {
+		ready := r.merger.drain(r.ready[:0])
+		if len(ready) == 0 {
+			r.topic.progress.moveTo(r.next)
+			return nil
+		}
+		if err := r.receive(ready); err != nil {
+			return err
+		}
+	}
+}
+
+// throttle pauses the partitions that are far ahead, until their queue is empty.
+func (r *replay) throttle() (err error) {
+	for p := 0; p < len(r.paused) && err == nil; p++ {
+		switch {
+		case !r.paused[p] && r.merger.crowded(p):
+			r.paused[p], err = true, r.topic.consumer.Pause([]kafka.TopicPartition{r.at(int32(p))})
+		case r.paused[p] && r.merger.lanes[p].empty():
+			r.paused[p], err = false, r.topic.consumer.Resume([]kafka.TopicPartition{r.at(int32(p))})
+		}
+	}
+	return err
+}
+
+// onSilence finds out why no record came. It may return gaps.
+func (r *replay) onSilence(ctx context.Context) ([]Record, error) {
+	// Transaction markers move the position without a message, and steady
+	// traffic of them holds back the end-of-partition event.
+	positions, err := r.topic.consumer.Position(r.all())
+	if err != nil {
+		return nil, err
+	}
+	for _, position := range positions {
+		r.skipTo(position.Partition, int64(position.Offset))
+	}
+	switch silence := time.Since(r.movedAt); {
+	case len(r.records) > 0:
+		return r.records, nil
+	case silence > r.topic.cfg.timeout():
+		return nil, r.topic.consumer.Explain(fmt.Errorf("no record came for %v: %w", r.topic.cfg.timeout(), context.DeadlineExceeded))
+	case silence > suspiciousSilence && time.Since(r.checkedAt) > suspiciousSilence:
+		r.checkedAt = time.Now()
+		return nil, r.topic.checkIdentity(ctx)
+	}
+	return nil, nil
+}

@@ -1,0 +1,103 @@
+package broadcast
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+const (
+	// LeaseCover is how far back a replica must be able to read lease records:
+	// twice the longest term.
+	LeaseCover = 2 * MaxTerm
+
+	defaultRetention = 7 * 24 * time.Hour
+)
+
+// Spec says how to create a missing state topic. Zero values are defaults.
+type Spec struct {
+	// Partitions defaults to 1, since each replica reads everything anyway.
+	Partitions int
+	// ReplicationFactor defaults to the broker's.
+	ReplicationFactor int
+	// MinRetention lengthens the default retention of seven days.
+	MinRetention time.Duration
+	// Config overrides and adds topic settings.
+	Config map[string]string
+}
+
+func (s *Spec) check() error {
+	var faults []error
+	if s.Partitions < 0 || s.Partitions > math.MaxInt16 {
+		faults = append(faults, fmt.Errorf("%d partitions is not from 0 to %d", s.Partitions, math.MaxInt16))
+	}
+	if s.ReplicationFactor < 0 || s.ReplicationFactor > math.MaxInt16 {
+		faults = append(faults, fmt.Errorf("a replication factor of %d is not from 0 to %d", s.ReplicationFactor, math.MaxInt16))
+	}
+	return errors.Join(faults...)
+}
+
+func (s *Spec) specification(topic string) kafka.TopicSpecification {
+	config := map[string]string{
+		"cleanup.policy":         "compact,delete", // unique keys never compact away
+		"retention.ms":           milliseconds(max(defaultRetention, s.MinRetention)),
+		"min.compaction.lag.ms":  milliseconds(time.Hour),
+		"message.timestamp.type": "LogAppendTime",
+	}
+	maps.Copy(config, s.Config)
+	// An empty value leaves the setting to the broker: some services refuse some settings.
+	maps.DeleteFunc(config, func(_, value string) bool { return value == "" })
+	const brokerDefault = -1
+	return kafka.TopicSpecification{
+		Topic:             topic,
+		NumPartitions:     cmp.Or(s.Partitions, 1),
+		ReplicationFactor: cmp.Or(s.ReplicationFactor, brokerDefault),
+		Config:            config,
+	}
+}
+
+func milliseconds(d time.Duration) string {
+	return strconv.FormatInt(d.Milliseconds(), 10)
+}
+
+// Settings are a topic's settings by name, as the broker describes them. They
+// are nil if it would not.
+type Settings map[string]string
+
+// Compacted reports whether the broker compacts the topic.
+func (s Settings) Compacted() bool {
+	return strings.Contains(s["cleanup.policy"], "compact")
+}
+
+// Retention returns how long the topic keeps a record, if that is limited.
+func (s Settings) Retention() (limit time.Duration, limited bool) {
+	limit, known := s.duration("retention.ms")
+	return limit, known && limit >= 0 && strings.Contains(s["cleanup.policy"], "delete")
+}
+
+// SafeForLeases reports whether lease records stay readable for LeaseCover.
+// Settings that are not known count as safe.
+func (s Settings) SafeForLeases() bool {
+	lag, _ := s.duration("min.compaction.lag.ms")
+	return !s.Compacted() || lag >= LeaseCover
+}
+
+func (s Settings) duration(name string) (time.Duration, bool) {
+	ms, err := strconv.ParseInt(s[name], 10, 64)
+	return time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond, err == nil
+}
+
+// sizeLimit reads a size in bytes from a setting, and is at most limit.
+func sizeLimit(setting any, limit int) int {
+	if size, err := strconv.Atoi(fmt.Sprint(setting)); err == nil && size > 0 {
+		return min(size, limit)
+	}
+	return limit
+}

@@ -1,0 +1,156 @@
+package kafkaclient
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/rs/zerolog"
+)
+
+// CloseTimeout is how long a client gets to close before it is abandoned.
+const CloseTimeout = 10 * time.Second
+
+// ErrAbandoned reports a client that would not close. Its threads stay until
+// the process ends.
+var ErrAbandoned = errors.New("a Kafka client did not close in time and was abandoned")
+
+// Producer is a kafka.Producer whose events are drained for it.
+type Producer struct {
+	*kafka.Producer
+	*Health
+	pumps *pumps
+}
+
+// NewProducer opens a producer. onEvent, which may be nil and must not block,
+// gets every event on one goroutine: errors, and the delivery reports that have
+// no channel of their own.
+func NewProducer(o Options, onEvent func(kafka.Event)) (*Producer, error) {
+	settings, health, pumps, err := prepare(o)
+	if err != nil {
+		return nil, err
+	}
+	// The library's defaults for these take 24 MB.
+	settings["go.events.channel.size"] = 1024
+	settings["go.produce.channel.size"] = 1
+	client, err := kafka.NewProducer(&settings)
+	if err != nil {
+		pumps.stop()
+		return nil, fmt.Errorf("bad Kafka settings: %w", health.Explain(err))
+	}
+	pumps.running.Go(func() {
+		for event := range client.Events() {
+			if fault, ok := event.(kafka.Error); ok {
+				health.Note(fault)
+			}
+			if onEvent != nil {
+				onEvent(event)
+			}
+		}
+	})
+	return &Producer{Producer: client, Health: health, pumps: pumps}, nil
+}
+
+// Close drops what is not yet delivered and closes the client. Every other use
+// of the client must have ended.
+func (p *Producer) Close() error {
+	return p.pumps.closeClient(func() error {
+		p.Producer.Close()
+		return nil
+	})
+}
+
+// Consumer is a kafka.Consumer. Its owner polls it, and hands error events to Note.
+type Consumer struct {
+	*kafka.Consumer
+	*Health
+	pumps *pumps
+}
+
+// NewConsumer opens a consumer.
+func NewConsumer(o Options) (*Consumer, error) {
+	settings, health, pumps, err := prepare(o)
+	if err != nil {
+		return nil, err
+	}
+	// With an empty group.id, Close never returns.
+	if settings["group.id"] == "" {
+		pumps.stop()
+		return nil, errors.New("bad Kafka settings: group.id is empty; name a group or leave it out")
+	}
+	client, err := kafka.NewConsumer(&settings)
+	if err != nil {
+		pumps.stop()
+		return nil, fmt.Errorf("bad Kafka settings: %w", health.Explain(err))
+	}
+	return &Consumer{Consumer: client, Health: health, pumps: pumps}, nil
+}
+
+// Close closes the client. Every other use of it must have ended.
+func (c *Consumer) Close() error {
+	return c.pumps.closeClient(c.Consumer.Close)
+}
+
+// pumps are the goroutines that drain one client's channels.
+type pumps struct {
+	logs    chan kafka.LogEvent
+	running sync.WaitGroup
+	once    sync.Once
+	closed  error
+}
+
+func prepare(o Options) (kafka.ConfigMap, *Health, *pumps, error) {
+	settings, err := o.settle()
+	if err != nil {
+		return nil, nil, nil, err
+	}
+	health := &Health{redactor: newRedactor(settings), servers: fmt.Sprint(settings[bootstrapServers])}
+	p := &pumps{logs: make(chan kafka.LogEvent, 64)}
+	settings["go.logs.channel.enable"] = true
+	settings["go.logs.channel"] = p.logs
+	p.running.Go(func() {
+		for line := range p.logs {
+			o.Logger.WithLevel(level(line)).Str("client", line.Name).Str("tag", line.Tag).
+				Msg(health.redactor.Replace(line.Message))
+		}
+	})
+	return settings, health, p, nil
+}
+
+func (p *pumps) stop() {
+	close(p.logs)
+	p.running.Wait()
+}
+
+func (p *pumps) closeClient(closeClient func() error) error {
+	p.once.Do(func() {
+		done := make(chan error, 1)
+		go func() {
+			err := closeClient()
+			p.stop()
+			done <- err
+		}()
+		select {
+		case p.closed = <-done:
+		case <-time.After(CloseTimeout):
+			p.closed = ErrAbandoned
+		}
+	})
+	return p.closed
+}
+
+// level maps syslog's levels to zerolog's.
+func level(line kafka.LogEvent) zerolog.Level {
+	switch {
+	case line.Level >= 7, line.Tag == "CONFWARN": // one map of settings serves producer and consumer alike
+		return zerolog.DebugLevel
+	case line.Level >= 5:
+		return zerolog.InfoLevel
+	case line.Level == 4:
+		return zerolog.WarnLevel
+	default:
+		return zerolog.ErrorLevel
+	}
+}

@@ -1,0 +1,120 @@
+// Package kafkaclient opens librdkafka clients the way that all of seenlog
+// needs them: settings checked, logs sent to zerolog, secrets kept out of logs
+// and errors, connection faults explained, and Close bounded in time.
+package kafkaclient
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/rs/zerolog"
+)
+
+const bootstrapServers = "bootstrap.servers"
+
+// Options describe one client. Defaults and Required use canonical names.
+type Options struct {
+	// Brokers, if any, are the bootstrap servers.
+	Brokers []string
+	// User holds the user's settings. It is never changed.
+	User kafka.ConfigMap
+	// Defaults apply where User is silent.
+	Defaults kafka.ConfigMap
+	// Required always apply, and User may only repeat them. A nil value means
+	// that the setting must stay unset.
+	Required kafka.ConfigMap
+	Logger   zerolog.Logger
+}
+
+// Check reports every user setting that would break a promise, by name.
+func (o Options) Check() error {
+	_, err := o.settle()
+	return err
+}
+
+// settle merges the settings into the map that librdkafka gets.
+func (o Options) settle() (kafka.ConfigMap, error) {
+	settings := kafka.ConfigMap{"client.id": "seenlog", "enable.metrics.push": false}
+	maps.Copy(settings, o.Defaults)
+
+	var faults []error
+	user := flatten(o.User)
+	for _, given := range slices.Sorted(maps.Keys(user)) {
+		name := canonical(given)
+		if err := o.refusal(given, name, user[given]); err != nil {
+			faults = append(faults, err)
+		}
+		settings[name] = user[given]
+	}
+	maps.Copy(settings, o.Required)
+	maps.DeleteFunc(settings, func(_ string, value kafka.ConfigValue) bool { return value == nil })
+
+	if len(o.Brokers) > 0 {
+		settings[bootstrapServers] = strings.Join(o.Brokers, ",")
+	}
+	if servers, _ := settings[bootstrapServers].(string); strings.Trim(servers, ", ") == "" {
+		faults = append(faults, errors.New("no brokers: give at least one host:port"))
+	}
+	return settings, errors.Join(faults...)
+}
+
+func (o Options) refusal(given, name string, value kafka.ConfigValue) error {
+	required, isRequired := o.Required[name]
+	switch {
+	case strings.HasPrefix(name, "go."), isRequired && required == nil:
+		return fmt.Errorf("the Kafka setting %q is refused: seenlog cannot keep its promises with it; leave it out", given)
+	case isRequired && spelling(name, value) != spelling(name, required):
+		return fmt.Errorf("the Kafka setting %s=%q is refused: seenlog needs %s=%v to keep its promises; leave it out",
+			given, fmt.Sprint(value), name, required)
+	}
+	return nil
+}
+
+// flatten lifts the settings in default.topic.config, so that none escapes the checks.
+func flatten(user kafka.ConfigMap) kafka.ConfigMap {
+	flat := kafka.ConfigMap{}
+	for name, value := range user {
+		nested, isMap := value.(kafka.ConfigMap)
+		if !isMap {
+			flat[name] = value
+		}
+		for name, value := range nested {
+			flat["{topic}."+name] = value
+		}
+	}
+	return flat
+}
+
+// canonical picks one of the names under which librdkafka knows a setting.
+func canonical(name string) string {
+	name = strings.TrimPrefix(name, "{topic}.")
+	if !strings.HasPrefix(name, "topic.metadata.") && name != "topic.blacklist" {
+		name = strings.TrimPrefix(name, "topic.")
+	}
+	switch name {
+	case "request.required.acks":
+		return "acks"
+	case "metadata.broker.list":
+		return bootstrapServers
+	case "auto.commit.enable":
+		return "enable.auto.commit"
+	case "queue.buffering.max.ms":
+		return "linger.ms"
+	case "delivery.timeout.ms":
+		return "message.timeout.ms"
+	}
+	return name
+}
+
+// spelling makes equal values compare equal, whatever their Go type.
+func spelling(name string, value kafka.ConfigValue) string {
+	text := strings.ToLower(strings.TrimSpace(fmt.Sprint(value)))
+	if name == "acks" && text == "-1" {
+		return "all"
+	}
+	return text
+}
