@@ -84,8 +84,8 @@ func (r Resolver) Stamp(m *kafka.Message) (string, error) {
 	}
 	id, name := fresh.String(), r.name()
 	// Work on a copy: messages that share a slice of headers must not end up sharing an ID.
-	others := slices.DeleteFunc(slices.Clone(m.Headers), func(h kafka.Header) bool { return h.Key == name })
-	m.Headers = append(others, kafka.Header{Key: name, Value: []byte(id)})
+	m.Headers = slices.DeleteFunc(slices.Clone(m.Headers), func(h kafka.Header) bool { return h.Key == name })
+	m.Headers = append(m.Headers, kafka.Header{Key: name, Value: []byte(id)})
 	return id, nil
 }
 
