@@ -69,6 +69,10 @@ func CreateTopic(ctx context.Context, admin *kafka.AdminClient, name string, par
 }
 
 func probeLeaders(ctx context.Context, admin *kafka.AdminClient, topic string, partitions int) error {
+	// ListOffsets goes by the client's cache, which may hold the topic as absent.
+	if _, err := admin.GetMetadata(&topic, false, int(probeTimeout.Milliseconds())); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 
