@@ -1,0 +1,118 @@
+package repository
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// Add marks an ID as seen. It returns true for at most one call across all
+// replicas, and for exactly one unless a call failed. A known ID is answered from
+// memory; a new one costs a round trip, which concurrent calls share.
+//
+// A crash between Add and the work loses the message. Do has no such gap.
+func (r *Repository) Add(ctx context.Context, id string) (bool, error) {
+	if err := broadcast.CheckID(id); err != nil {
+		return false, err
+	}
+	key := r.hasher.of(id)
+	if !r.cfg.ReadOnly && ctx.Err() == nil {
+		now := r.now()
+		r.mu.Lock()
+		duplicate := now.mono < r.trustUntil && r.core.isDuplicate(key, now.wall)
+		r.mu.Unlock()
+		if duplicate {
+			return false, nil
+		}
+	}
+	var first [1]bool
+	err := r.add(ctx, []string{id}, []fingerprint{key}, first[:])
+	return first[0], err
+}
+
+// AddBatch is Add for many IDs in few round trips. It answers by position, and an
+// ID that is repeated is true at most once. After an error it gives no answers:
+// the IDs that it had won go to the next Add or AddBatch on this replica.
+func (r *Repository) AddBatch(ctx context.Context, ids []string) ([]bool, error) {
+	keys, err := r.hasher.ofAll(ids)
+	if err != nil {
+		return nil, err
+	}
+	first := make([]bool, len(ids))
+	if err := r.add(ctx, ids, keys, first); err != nil {
+		return nil, err
+	}
+	return first, nil
+}
+
+func (r *Repository) add(ctx context.Context, ids []string, keys []fingerprint, first []bool) error {
+	if err := r.enterToWrite(ctx); err != nil {
+		return err
+	}
+	defer r.leave()
+
+	err := r.awaitRoom(ctx)
+	// A new ID needs no Sync: its own record is one.
+	if now := r.now(); err == nil && now.mono >= r.trustUntil && r.core.containsAny(keys, now.wall) {
+		err = r.sync(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("add on state topic %q: %w", r.cfg.Topic, err)
+	}
+
+	k := r.core.startAdd(ids, keys, r.now().wall)
+	if err := r.writeAll(ctx, k); err != nil {
+		r.core.giveUpAdd(k)
+		return r.failure("add", k, err)
+	}
+	for i := range k.ops {
+		first[i] = k.ops[i].result
+	}
+	r.core.leave(k)
+	return nil
+}
+
+// writeAll sends a call's prepared writes round by round, and reads them back.
+func (r *Repository) writeAll(ctx context.Context, k *call) error {
+	for next := 0; ; {
+		next = r.core.submitSome(k, next)
+		if err := r.await(ctx, k, r.cfg.Timeout); err != nil || next == len(k.ops) {
+			return err
+		}
+		if err := r.awaitRoom(ctx); err != nil {
+			return err
+		}
+		if k.epoch != r.core.epoch {
+			return errRebuilt
+		}
+	}
+}
+
+// Contains reports from memory whether an ID was seen, and leaves its recency
+// alone. Without Strict, it may not yet know what another replica just did.
+func (r *Repository) Contains(ctx context.Context, id string) (bool, error) {
+	if err := broadcast.CheckID(id); err != nil {
+		return false, err
+	}
+	key := r.hasher.of(id)
+	if ctx.Err() == nil {
+		now := r.now()
+		r.mu.Lock()
+		trusted := now.mono < r.trustUntil
+		found := trusted && r.core.contains(key, now.wall)
+		r.mu.Unlock()
+		if trusted {
+			return found, nil
+		}
+	}
+
+	if err := r.enter(ctx); err != nil {
+		return false, err
+	}
+	defer r.leave()
+	if err := r.sync(ctx); err != nil {
+		return false, err
+	}
+	return r.core.contains(key, r.now().wall), nil
+}

@@ -1,0 +1,108 @@
+package repository
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+const (
+	defaultCapacity  = 1000
+	maxCapacity      = 1_000_000_000
+	defaultLeaseTerm = 10 * time.Second
+	minLeaseTerm     = 100 * time.Millisecond
+)
+
+// Config configures a repository. Zero values are defaults.
+type Config struct {
+	// Brokers are the bootstrap addresses, as host:port.
+	Brokers []string
+	// Topic is the state topic. A missing one is created.
+	Topic string
+	// Capacity is how many IDs are remembered: 1000 by default, at 60 bytes each.
+	// Give every replica the same.
+	Capacity int
+	// TTL forgets an ID this long after its last add record. The default is never.
+	TTL time.Duration
+	// LeaseTerm is how long a dead holder can delay an ID in Do: 10 s by default,
+	// and from 100 ms to 30 s. Work may take longer, as leases are renewed.
+	LeaseTerm time.Duration
+	// Strict makes every answer from memory wait for a Sync, so that it reflects
+	// all removes that had returned. It costs a round trip for each duplicate.
+	Strict bool
+	// Packed writes many IDs in each record, which is several times faster under
+	// load. Camel cannot read such records. Every seenlog replica can.
+	Packed bool
+	// Kafka holds librdkafka settings, such as those for TLS and SASL. Those that
+	// would break a promise, such as acks=0, are refused.
+	Kafka kafka.ConfigMap
+	// Logger gets warnings and librdkafka's logs. The default logs nothing.
+	Logger zerolog.Logger
+
+	// Timeout bounds each wait for Kafka, whatever the context allows: 30 s by
+	// default, which outlasts a leader election.
+	Timeout time.Duration
+	// ReadOnly never creates the topic and never writes to it.
+	ReadOnly bool
+	// OnProgress is called as the topic is replayed, in Open and in a rebuild. It
+	// must be quick.
+	OnProgress func(Progress)
+
+	// Partitions is the partition count of a topic that Open creates: 1 by default.
+	Partitions int
+	// ReplicationFactor is that of a topic that Open creates: the broker's by default.
+	ReplicationFactor int
+	// TopicConfig overrides the settings of a topic that Open creates. An empty
+	// value leaves that setting to the broker.
+	TopicConfig map[string]string
+}
+
+// Progress says how far a replay has come, in offsets. A replay that finds too
+// few IDs starts over from further back, with a larger Total.
+type Progress struct {
+	Read, Total int64
+}
+
+// settled returns a copy that shares nothing with the caller, with defaults filled in.
+func (c Config) settled() Config {
+	c.Brokers, c.Kafka, c.TopicConfig = slices.Clone(c.Brokers), maps.Clone(c.Kafka), maps.Clone(c.TopicConfig)
+	c.Capacity = cmp.Or(c.Capacity, defaultCapacity)
+	c.LeaseTerm = cmp.Or(c.LeaseTerm, defaultLeaseTerm)
+	c.Timeout = cmp.Or(c.Timeout, broadcast.DefaultTimeout)
+	if c.OnProgress == nil {
+		c.OnProgress = func(Progress) {}
+	}
+	return c
+}
+
+// check reports every fault in the settings that do not concern Kafka.
+func (c Config) check() error {
+	var faults []error
+	if c.Capacity < 1 || c.Capacity > maxCapacity {
+		faults = append(faults, fmt.Errorf("a capacity of %d is not from 1 to %d", c.Capacity, maxCapacity))
+	}
+	if c.TTL != 0 && c.TTL < time.Millisecond {
+		faults = append(faults, fmt.Errorf("a TTL of %v is neither 0 nor at least 1ms", c.TTL))
+	}
+	if c.LeaseTerm < minLeaseTerm || c.LeaseTerm > broadcast.MaxTerm {
+		faults = append(faults, fmt.Errorf("a lease term of %v is not from %v to %v", c.LeaseTerm, minLeaseTerm, broadcast.MaxTerm))
+	}
+	return errors.Join(faults...)
+}
+
+func (c Config) topic() broadcast.Config {
+	return broadcast.Config{
+		Brokers: c.Brokers, Topic: c.Topic, Kafka: c.Kafka, Logger: c.Logger, Timeout: c.Timeout, ReadOnly: c.ReadOnly,
+		Create: &broadcast.Spec{
+			Partitions: c.Partitions, ReplicationFactor: c.ReplicationFactor, MinRetention: c.TTL, Config: c.TopicConfig,
+		},
+	}
+}

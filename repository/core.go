@@ -1,0 +1,182 @@
+package repository
+
+import (
+	"math"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// instant is the time as the core is told it.
+type instant struct {
+	// mono is elapsed time on this replica, which is all that leases go by.
+	mono time.Duration
+	// wall is only for the TTL.
+	wall stamp
+}
+
+// core is one replica's state and every decision about it. It has no I/O, clock,
+// lock or goroutine: records and the time go in, and records to publish (flush)
+// and callers to wake (woken) come out.
+type core struct {
+	hasher hasher
+	writer uint64
+	packed bool
+	term   time.Duration
+
+	cache   *cache
+	watches map[fingerprint]*watch
+	leases  leaseTable
+	outbox
+
+	// hashPartitions is the smallest partition count seen, so that adding
+	// partitions moves no ID.
+	hashPartitions int32
+	// epoch counts interruptions. Calls from an earlier one may only leave.
+	epoch  int
+	visits uint64
+	woken  []chan struct{}
+
+	counts counts
+	// newestEvicted is the latest stamp among the entries evicted since the reset.
+	newestEvicted stamp
+}
+
+type counts struct {
+	applied, skipped, duplicates, racesLost, leasesLost, evictions int64
+	horizon                                                        time.Duration
+}
+
+const never stamp = math.MinInt64
+
+func newCore(cfg Config, h hasher, writer uint64) (*core, error) {
+	cache, err := newCache(cfg.Capacity, cfg.TTL)
+	return &core{hasher: h, writer: writer, packed: cfg.Packed, term: cfg.LeaseTerm, cache: cache}, err
+}
+
+// interrupt fails the pending calls, and ends the epoch that they began in.
+func (c *core) interrupt(reason error) {
+	c.failPending(reason)
+	c.epoch++
+	c.outbox = outbox{seq: c.seq, lanes: make([]lane, len(c.lanes))}
+	c.watches = map[fingerprint]*watch{}
+}
+
+// reset forgets the log, to read it anew.
+func (c *core) reset(partitions int32) {
+	c.interrupt(errRebuilt)
+	c.cache.lru.Purge()
+	c.leases = leaseTable{byID: map[fingerprint]leaseSet{}}
+	c.lanes = make([]lane, partitions)
+	c.hashPartitions, c.newestEvicted = partitions, never
+}
+
+// apply takes the next record of a partition.
+func (c *core) apply(r *broadcast.Record, now time.Duration) {
+	c.grow(r.Partition + 1)
+	if r.HashPartitions > 0 && r.HashPartitions < c.hashPartitions {
+		c.hashPartitions = r.HashPartitions
+		c.failPending(errRehashed)
+	}
+	own := c.land(r)
+	switch r.Action {
+	case broadcast.Gap:
+		c.loseFlights(r.Partition, errGap)
+	case broadcast.Unreadable:
+		c.counts.skipped++
+	case broadcast.Marker:
+	case broadcast.Clear, broadcast.ClearAll:
+		c.counts.applied++
+		c.applyClear(r)
+	default:
+		c.counts.applied++
+		c.applyIDs(r, own, now)
+	}
+	for _, o := range own {
+		c.confirm(o, r.Time)
+	}
+}
+
+// applyIDs applies a record ID by ID. own holds the op for each if the record is
+// one that this replica waits for.
+func (c *core) applyIDs(r *broadcast.Record, own []*op, now time.Duration) {
+	at := stamp(r.Time.UnixMilli())
+	for i, id := range r.IDs {
+		var s subject
+		if own != nil {
+			s = subject{own[i].watch.key, own[i].watch, own[i]}
+		} else {
+			s.key = c.hasher.of(id)
+			s.watch = c.watches[s.key]
+		}
+		switch r.Action {
+		case broadcast.Add:
+			c.applyAdd(s, newEntry(at, r.Partition))
+		case broadcast.Remove:
+			c.applyRemove(s, at)
+		default:
+			c.applyLease(s, r, instant{now, at})
+		}
+	}
+}
+
+// subject is the ID that a record is about: its watch if any call is pending on
+// it, and its op if the record is this replica's own.
+type subject struct {
+	key   fingerprint
+	watch *watch
+	own   *op
+}
+
+func (c *core) applyAdd(s subject, e entry) {
+	if victim, evicted := c.cache.put(s.key, e); evicted {
+		c.counts.evictions++
+		c.counts.horizon = time.Duration(max(1, e.added()-victim.added())) * time.Millisecond
+		c.newestEvicted = max(c.newestEvicted, victim.added())
+	}
+	c.leases.endAll(s.key)
+	w := s.watch
+	if w == nil {
+		return
+	}
+	first := !c.holds(w, e.added())
+	if first {
+		w.generation++
+	}
+	w.present, w.entry = true, e
+	c.wakeWaiters(w)
+	if s.own != nil {
+		c.judgeAdd(s.own, first)
+	}
+}
+
+func (c *core) applyRemove(s subject, at stamp) {
+	c.cache.lru.Remove(s.key)
+	if s.own != nil {
+		s.own.result = c.holds(s.watch, at)
+	}
+	if s.watch != nil {
+		s.watch.present = false
+	}
+}
+
+func (c *core) applyClear(r *broadcast.Record) {
+	all := r.Action == broadcast.ClearAll || len(c.lanes) == 1
+	if all {
+		c.cache.lru.Purge()
+	} else {
+		c.cache.clearPartition(r.Partition)
+	}
+	for _, w := range c.watches {
+		if all || w.entry.partition == r.Partition {
+			w.present = false
+		}
+	}
+}
+
+// tick drops what time alone has ended: leases, and writes under way for longer
+// than patience.
+func (c *core) tick(now, patience time.Duration, reason error) {
+	c.leases.sweep(now)
+	c.loseFlightsBefore(now-patience, reason)
+}

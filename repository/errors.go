@@ -1,0 +1,41 @@
+package repository
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// Trying again can cure these.
+var (
+	// ErrUnknownOutcome reports a write that may or may not have been stored. If
+	// it was an Add that won, the next Add of that ID on this replica returns true.
+	ErrUnknownOutcome = errors.New("the outcome is unknown")
+	// ErrLeaseLost is the cause with which work's context is cancelled when its
+	// lease ran out. Another replica may be doing the same work.
+	ErrLeaseLost = errors.New("the lease was lost")
+)
+
+// Trying again does not cure these.
+var (
+	// ErrInvalidID reports an ID that is empty, reserved or longer than MaxIDLength.
+	ErrInvalidID = broadcast.ErrInvalidID
+	// ErrClosed reports a call after Close.
+	ErrClosed = broadcast.ErrClosed
+	// ErrReadOnly reports a write to a repository that was opened with ReadOnly.
+	ErrReadOnly = broadcast.ErrReadOnly
+	// ErrTopicMissing reports that Open, with ReadOnly, found no topic.
+	ErrTopicMissing = broadcast.ErrTopicMissing
+	// ErrNewerFormat reports that a later release has written to the topic.
+	ErrNewerFormat = broadcast.ErrNewerFormat
+	// ErrLeasesUnsafe reports a topic whose compaction could hide a live lease.
+	ErrLeasesUnsafe = errors.New("leases are not safe on this topic")
+)
+
+var (
+	errGap       = errors.New("the state topic has a gap in its offsets, which may hide a rival")
+	errNotStored = errors.New("a later record was read back, and this one was not")
+	errRebuilt   = fmt.Errorf("%w, and rebuilt the cache", broadcast.ErrBroken)
+	errRehashed  = errors.New("the partition count by which IDs are hashed has changed")
+)

@@ -1,0 +1,135 @@
+package repository
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// land returns the ops that wait for a record, if it is one of this replica's.
+func (c *core) land(r *broadcast.Record) []*op {
+	if r.Token.Writer != c.writer {
+		return nil
+	}
+	l := &c.lanes[r.Partition]
+	i, found := l.find(r.Token.Seq)
+	if !found || !l.flights[i].matches(r) {
+		return nil
+	}
+	// A partition keeps one writer's order, so earlier flights will never arrive.
+	for range i {
+		c.lose(l, &l.flights[0], errNotStored)
+		c.dropOldest(l)
+	}
+	f := l.pop()
+	if f.lost {
+		c.strays -= len(f.ops)
+	} else {
+		c.ground(l, &f)
+	}
+	return f.ops
+}
+
+func (f *flight) matches(r *broadcast.Record) bool {
+	first := f.ops[0]
+	return first.action == r.Action && (first.watch == nil || len(f.ops) == len(r.IDs))
+}
+
+func (l *lane) find(seq uint64) (int, bool) {
+	if len(l.flights) > 0 && l.flights[0].seq == seq {
+		return 0, true
+	}
+	return slices.BinarySearchFunc(l.flights, seq, func(f flight, seq uint64) int { return cmp.Compare(f.seq, seq) })
+}
+
+func (l *lane) pop() flight {
+	f := l.flights[0]
+	l.flights[0] = flight{}
+	l.flights = l.flights[1:]
+	return f
+}
+
+// ground stops counting a flight as under way, which makes room for more.
+func (c *core) ground(l *lane, f *flight) {
+	c.pending -= len(f.ops)
+	if f.endsWave {
+		l.waves--
+		c.due = c.due || len(l.queue) > 0
+	}
+}
+
+// lose fails a flight's callers, and keeps it in case its record arrives.
+func (c *core) lose(l *lane, f *flight, reason error) {
+	if f.lost {
+		return
+	}
+	f.lost = true
+	c.ground(l, f)
+	c.strays += len(f.ops)
+	for _, o := range f.ops {
+		c.fail(o.call, reason)
+		c.endCandidacy(o)
+	}
+}
+
+// dropOldest forgets a lane's oldest flight, which must be lost.
+func (c *core) dropOldest(l *lane) {
+	f := l.pop()
+	c.strays -= len(f.ops)
+	for _, o := range f.ops {
+		c.retire(o)
+	}
+}
+
+// trimStrays bounds the lost flights while no write gets through.
+func (c *core) trimStrays(l *lane) {
+	for c.strays > maxPending && len(l.flights) > 0 && l.flights[0].lost {
+		c.dropOldest(l)
+	}
+}
+
+// writeFailed takes the news that a record may not have been stored.
+func (c *core) writeFailed(partition int32, seq uint64, reason error) {
+	if partition < 0 || int(partition) >= len(c.lanes) {
+		return
+	}
+	l := &c.lanes[partition]
+	if i, found := l.find(seq); found {
+		c.lose(l, &l.flights[i], reason)
+		c.trimStrays(l)
+	}
+}
+
+func (c *core) loseFlights(partition int32, reason error) {
+	l := &c.lanes[partition]
+	for i := range l.flights {
+		c.lose(l, &l.flights[i], reason)
+	}
+	c.trimStrays(l)
+}
+
+func (c *core) loseFlightsBefore(cutoff time.Duration, reason error) {
+	for p := range c.lanes {
+		l := &c.lanes[p]
+		for i := 0; i < len(l.flights) && l.flights[i].sentAt < cutoff; i++ {
+			c.lose(l, &l.flights[i], reason)
+		}
+		c.trimStrays(l)
+	}
+}
+
+// failPending fails every write, sent or not.
+func (c *core) failPending(reason error) {
+	for p := range c.lanes {
+		c.loseFlights(int32(p), reason)
+		l := &c.lanes[p]
+		for _, o := range l.queue {
+			c.pending--
+			c.fail(o.call, reason)
+			c.retire(o)
+		}
+		l.queue = nil
+	}
+}

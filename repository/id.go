@@ -1,0 +1,60 @@
+package repository
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"hash/maphash"
+	"strings"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// MaxIDLength is the length of the longest ID, in bytes.
+const MaxIDLength = broadcast.MaxIDLength
+
+const hashedPrefix = "seenlog-sha256:"
+
+// FitID turns any text but the empty one into a valid ID. A text that is too
+// long or reserved is replaced by "seenlog-sha256:" and its SHA-256 in hex. So is
+// one that already starts so, which keeps distinct texts distinct.
+func FitID(text string) string {
+	if text == "" || broadcast.CheckID(text) == nil && !strings.HasPrefix(text, hashedPrefix) {
+		return text
+	}
+	return fmt.Sprintf("%s%x", hashedPrefix, sha256.Sum256([]byte(text)))
+}
+
+// fingerprint stands for an ID in memory. It holds no pointer for the collector
+// to follow, and has the same size for any ID.
+type fingerprint struct {
+	high, low uint64
+}
+
+// hasher makes fingerprints. Its seeds are random, so nobody can prepare IDs
+// that collide.
+type hasher struct {
+	high, low maphash.Seed
+}
+
+func newHasher() hasher {
+	return hasher{maphash.MakeSeed(), maphash.MakeSeed()}
+}
+
+func (h hasher) of(id string) fingerprint {
+	return fingerprint{maphash.String(h.high, id), maphash.String(h.low, id)}
+}
+
+// ofAll checks the IDs and returns their fingerprints.
+func (h hasher) ofAll(ids []string) ([]fingerprint, error) {
+	keys := make([]fingerprint, len(ids))
+	for i, id := range ids {
+		if err := broadcast.CheckID(id); err != nil {
+			if len(ids) > 1 {
+				err = fmt.Errorf("position %d: %w", i, err)
+			}
+			return nil, err
+		}
+		keys[i] = h.of(id)
+	}
+	return keys, nil
+}

@@ -1,0 +1,77 @@
+package repository
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// NewMemory returns a repository that needs no Kafka, for unit tests. It runs the
+// same code as one from Open, on a log that only it can see. The settings that
+// concern Kafka are ignored. It must be closed.
+func NewMemory(cfg Config) (*Repository, error) {
+	cfg = cfg.settled()
+	cfg.Topic = cmp.Or(cfg.Topic, "memory")
+	err := cfg.check()
+	if cfg.Timeout < 0 {
+		err = errors.Join(err, fmt.Errorf("a timeout of %v is negative", cfg.Timeout))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("bad configuration: %w", err)
+	}
+	return open(context.Background(), cfg, func(context.Context, broadcast.Config) (stateLog, error) {
+		return newMemoryLog(), nil
+	})
+}
+
+// memoryLog is a one-partition log that hands each record straight back.
+type memoryLog struct {
+	records  chan broadcast.Record
+	unfollow chan struct{}
+}
+
+func newMemoryLog() *memoryLog {
+	return &memoryLog{records: make(chan broadcast.Record, 256), unfollow: make(chan struct{})}
+}
+
+func (m *memoryLog) Publish(r broadcast.Record) error {
+	r.Time = time.Now()
+	select {
+	case m.records <- r:
+		return nil
+	case <-m.unfollow:
+		return ErrClosed
+	}
+}
+
+func (m *memoryLog) Follow(ctx context.Context, receive func([]broadcast.Record) error) error {
+	defer close(m.unfollow)
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case r := <-m.records:
+			if err := receive([]broadcast.Record{r}); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (*memoryLog) Read(context.Context, []int64, []int64, func([]broadcast.Record) error) error {
+	return nil
+}
+
+func (*memoryLog) Starts(context.Context) ([]int64, error)               { return []int64{0}, nil }
+func (*memoryLog) Ends(context.Context) ([]int64, error)                 { return []int64{0}, nil }
+func (*memoryLog) OffsetsAt(context.Context, time.Time) ([]int64, error) { return []int64{0}, nil }
+func (*memoryLog) CatchUp(context.Context) error                         { return nil }
+func (*memoryLog) Settings() broadcast.Settings                          { return nil }
+func (*memoryLog) Partitions() int32                                     { return 1 }
+func (*memoryLog) MaxPayload() int                                       { return 1 << 20 }
+func (*memoryLog) Lag() int64                                            { return 0 }
+func (*memoryLog) Close() error                                          { return nil }

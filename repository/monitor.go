@@ -1,0 +1,193 @@
+package repository
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// Every function here but enter is called with r.mu held, and all but leave and
+// unlock return with it held.
+
+// enter admits a call and takes the lock. The caller must leave, unless it got an error.
+func (r *Repository) enter(ctx context.Context) error {
+	r.mu.Lock()
+	err := r.refusal()
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		r.mu.Unlock()
+		return err
+	}
+	r.callers++
+	return nil
+}
+
+func (r *Repository) enterToWrite(ctx context.Context) error {
+	err := r.enter(ctx)
+	if err == nil && r.cfg.ReadOnly {
+		r.leave()
+		return ErrReadOnly
+	}
+	return err
+}
+
+func (r *Repository) leave() {
+	r.callers--
+	r.unlock()
+}
+
+func (r *Repository) refusal() error {
+	switch {
+	case r.closing:
+		return ErrClosed
+	case r.state == StateFailed:
+		return r.fault
+	}
+	return nil
+}
+
+// unlock acts on what the core has asked for, and drops the lock.
+func (r *Repository) unlock() {
+	c := r.core
+	for _, wake := range c.woken {
+		signal(wake)
+	}
+	clear(c.woken)
+	c.woken = c.woken[:0]
+	if c.due {
+		signal(r.flushDue)
+	}
+	if r.full && c.hasRoom() || r.closing && r.callers == 0 && c.pending == 0 {
+		r.full = false
+		r.announce()
+	}
+	r.mu.Unlock()
+}
+
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+func (r *Repository) announce() {
+	if r.changed != nil {
+		close(r.changed)
+		r.changed = nil
+	}
+}
+
+var errTimeUp = errors.New("time is up")
+
+// sleep drops the lock until something happens. It returns errTimeUp if that is the timer.
+func (r *Repository) sleep(ctx context.Context, wake <-chan struct{}, timer *time.Timer) error {
+	r.unlock()
+	defer r.mu.Lock()
+	select {
+	case <-wake:
+		return nil
+	case <-timer.C:
+		return errTimeUp
+	case <-ctx.Done():
+		return withCause(ctx)
+	}
+}
+
+// pause sleeps for at most d, and fails only if the context ends.
+func (r *Repository) pause(ctx context.Context, wake <-chan struct{}, d time.Duration) error {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	if err := r.sleep(ctx, wake, timer); !errors.Is(err, errTimeUp) {
+		return err
+	}
+	return nil
+}
+
+// withCause returns an ended context's error, and its cause if that says more.
+func withCause(ctx context.Context) error {
+	err, cause := ctx.Err(), context.Cause(ctx)
+	if errors.Is(cause, err) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", err, cause)
+}
+
+// waitFor waits until a condition on the repository's fields holds.
+func (r *Repository) waitFor(ctx context.Context, limit time.Duration, holds func() bool) error {
+	if holds() {
+		return nil
+	}
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	for !holds() {
+		if r.changed == nil {
+			r.changed = make(chan struct{})
+		}
+		if err := r.sleep(ctx, r.changed, timer); err != nil {
+			return r.explain(err, limit)
+		}
+	}
+	return nil
+}
+
+// awaitReady waits out a rebuild.
+func (r *Repository) awaitReady(ctx context.Context) error {
+	return r.awaitTurn(ctx, func() bool { return r.ready })
+}
+
+// awaitRoom also waits until the outbox takes more. This is the push-back.
+func (r *Repository) awaitRoom(ctx context.Context) error {
+	return r.awaitTurn(ctx, func() bool {
+		r.full = r.full || !r.core.hasRoom()
+		return r.ready && r.core.hasRoom()
+	})
+}
+
+func (r *Repository) awaitTurn(ctx context.Context, turn func() bool) error {
+	if err := r.waitFor(ctx, r.cfg.Timeout, func() bool { return turn() || r.refusal() != nil }); err != nil || turn() {
+		return err
+	}
+	return r.refusal()
+}
+
+// await waits until all that a call has submitted is read back.
+func (r *Repository) await(ctx context.Context, k *call, limit time.Duration) error {
+	if k.finished() {
+		return k.err
+	}
+	timer := time.NewTimer(limit)
+	defer timer.Stop()
+	for !k.finished() {
+		if err := r.sleep(ctx, k.wake, timer); err != nil && !k.finished() {
+			return r.explain(err, limit)
+		}
+	}
+	return k.err
+}
+
+// explain adds what is known about why a wait ended.
+func (r *Repository) explain(err error, limit time.Duration) error {
+	if errors.Is(err, errTimeUp) {
+		err = fmt.Errorf("no answer from Kafka in %v: %w", limit, context.DeadlineExceeded)
+	}
+	if r.fault != nil {
+		// Only the text: callers branch on what happened to their own call.
+		return fmt.Errorf("%w (the repository is %s: %s)", err, r.state, r.fault.Error())
+	}
+	return err
+}
+
+// failure words the error of a write, which is of unknown outcome once any of its
+// records may be stored.
+func (r *Repository) failure(verb string, k *call, err error) error {
+	if k.sent && (len(k.ops) > 1 || !errors.Is(err, broadcast.ErrRefused)) {
+		err = fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+	}
+	return fmt.Errorf("%s on state topic %q: %w", verb, r.cfg.Topic, err)
+}

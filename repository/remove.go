@@ -1,0 +1,62 @@
+package repository
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// Remove forgets an ID on every replica, and returns true if it was there. It
+// always writes, and returns once it has read its record back. Other replicas
+// follow a moment later, so a retry that relies on Remove needs Strict.
+func (r *Repository) Remove(ctx context.Context, id string) (bool, error) {
+	removed, err := r.removeAll(ctx, []string{id})
+	return removed > 0, err
+}
+
+// removeAll returns how many of the IDs were there.
+func (r *Repository) removeAll(ctx context.Context, ids []string) (removed int, err error) {
+	keys, err := r.hasher.ofAll(ids)
+	if err != nil {
+		return 0, err
+	}
+	if err := r.enterToWrite(ctx); err != nil {
+		return 0, err
+	}
+	defer r.leave()
+	if err := r.awaitRoom(ctx); err != nil {
+		return 0, fmt.Errorf("remove on state topic %q: %w", r.cfg.Topic, err)
+	}
+
+	k := r.core.startEach(broadcast.Remove, ids, keys, r.now().wall)
+	defer r.core.leave(k)
+	if err := r.writeAll(ctx, k); err != nil {
+		return 0, r.failure("remove", k, err)
+	}
+	for i := range k.ops {
+		if k.ops[i].result {
+			removed++
+		}
+	}
+	return removed, nil
+}
+
+// Clear forgets every ID on every replica, and returns once it has read its
+// records back. There is one for each partition, so it is not atomic across them.
+func (r *Repository) Clear(ctx context.Context) error {
+	if err := r.enterToWrite(ctx); err != nil {
+		return err
+	}
+	defer r.leave()
+	if err := r.awaitRoom(ctx); err != nil {
+		return fmt.Errorf("clear on state topic %q: %w", r.cfg.Topic, err)
+	}
+
+	k := r.core.submitEverywhere(broadcast.Clear)
+	defer r.core.leave(k)
+	if err := r.await(ctx, k, r.cfg.Timeout); err != nil {
+		return r.failure("clear", k, err)
+	}
+	return nil
+}

@@ -1,0 +1,28 @@
+package repository
+
+import (
+	"context"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// stateLog is the state topic, or its stand-in in memory. See broadcast.Topic.
+type stateLog interface {
+	Settings() broadcast.Settings
+	Partitions() int32
+	MaxPayload() int
+	Lag() int64
+
+	Starts(ctx context.Context) ([]int64, error)
+	Ends(ctx context.Context) ([]int64, error)
+	OffsetsAt(ctx context.Context, at time.Time) ([]int64, error)
+
+	Read(ctx context.Context, from, to []int64, receive func([]broadcast.Record) error) error
+	Follow(ctx context.Context, receive func([]broadcast.Record) error) error
+	CatchUp(ctx context.Context) error
+	Publish(r broadcast.Record) error
+	Close() error
+}
+
+type connector func(context.Context, broadcast.Config) (stateLog, error)

@@ -1,0 +1,68 @@
+package repository
+
+import "time"
+
+// State is where a repository is in its life.
+type State string
+
+const (
+	// StateReplaying means that the cache is being rebuilt. Calls wait.
+	StateReplaying State = "replaying"
+	// StateLive means that the repository follows the topic.
+	StateLive State = "live"
+	// StateDisconnected means that Kafka does not answer. The repository keeps trying.
+	StateDisconnected State = "disconnected"
+	// StateFailed means that the repository has stopped for good; calls say why.
+	StateFailed State = "failed"
+	// StateClosed means that Close was called.
+	StateClosed State = "closed"
+)
+
+// Stats is a snapshot of a repository. Counters run from Open.
+type Stats struct {
+	// CacheSize is how many IDs are in memory. Expired ones count until they are
+	// added again or evicted.
+	CacheSize int
+	// CacheCapacity is the most that CacheSize can be.
+	CacheCapacity int
+	// CacheCounter counts the records applied, from any writer, replay included.
+	CacheCounter int64
+	// Duplicates counts the IDs that Add or Do turned away.
+	Duplicates int64
+	// RacesLost counts the adds and claims that were written and came second.
+	RacesLost int64
+	// LeasesLost counts the times that work outlived its lease.
+	LeasesLost int64
+	// Evictions counts the IDs forgotten for lack of capacity.
+	Evictions int64
+	// Horizon is how old the last evicted ID was: a duplicate that comes later
+	// than this gets through. It is 0 until the first eviction.
+	Horizon time.Duration
+	// Skipped counts the records that could not be understood.
+	Skipped int64
+	// Lag is how many offsets were in the topic at the last probe and are not yet applied.
+	Lag int64
+	// Pending is how many writes are waiting to be read back.
+	Pending int
+	State   State
+}
+
+// Stats returns a snapshot. It never waits for Kafka, and works after Close.
+func (r *Repository) Stats() Stats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	counts := r.core.counts
+	stats := Stats{
+		CacheSize: r.core.cache.lru.Len(), CacheCapacity: r.cfg.Capacity, CacheCounter: counts.applied,
+		Duplicates: counts.duplicates, RacesLost: counts.racesLost, LeasesLost: counts.leasesLost,
+		Evictions: counts.evictions, Horizon: counts.horizon, Skipped: counts.skipped,
+		Pending: r.core.pending, State: r.state,
+	}
+	if r.log != nil {
+		stats.Lag = r.log.Lag()
+	}
+	if r.closing {
+		stats.State = StateClosed
+	}
+	return stats
+}
