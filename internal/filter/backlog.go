@@ -1,0 +1,70 @@
+package filter
+
+import (
+	"context"
+
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	maxBatchLines = 4096
+	// maxBacklogBytes bounds the text that is read and not yet dealt with.
+	maxBacklogBytes = 2 * maxLineLength
+)
+
+// backlog reads ahead of the filter, as far as its bounds allow.
+type backlog struct {
+	lines chan line
+	room  *semaphore.Weighted
+	err   error // why reading stopped early; set before lines is closed
+
+	batch      []line
+	batchBytes int64
+}
+
+func readAhead(ctx context.Context, inputs []Input, key Key) *backlog {
+	b := &backlog{lines: make(chan line, maxBatchLines), room: semaphore.NewWeighted(maxBacklogBytes)}
+	go func() {
+		defer close(b.lines)
+		for _, input := range inputs {
+			if b.err = readLines(input, key, func(l line) error { return b.put(ctx, l) }); b.err != nil {
+				return
+			}
+		}
+	}()
+	return b
+}
+
+func (b *backlog) put(ctx context.Context, l line) error {
+	if err := b.room.Acquire(ctx, int64(len(l.text))); err != nil {
+		return err
+	}
+	select {
+	case b.lines <- l:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// next lets go of the last batch, waits for one line, and returns it with all that
+// are already behind it. At the end it returns no lines, and the error that ended reading.
+func (b *backlog) next(ctx context.Context) ([]line, error) {
+	clear(b.batch)
+	b.room.Release(b.batchBytes)
+	b.batch, b.batchBytes = b.batch[:0], 0
+
+	for len(b.batch) == 0 || len(b.lines) > 0 && len(b.batch) < maxBatchLines {
+		select {
+		case l, more := <-b.lines:
+			if !more {
+				return nil, b.err
+			}
+			b.batch = append(b.batch, l)
+			b.batchBytes += int64(len(l.text))
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+	return b.batch, nil
+}
