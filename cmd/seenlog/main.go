@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/debug"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -18,18 +19,25 @@ import (
 type commands struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
 
-	// Deduplicate: group:"dedupe"
+	Filter filterCmd `cmd:"" group:"dedupe" help:"Print each line the first time that any process sees it."`
 
-	// Single IDs and the topic: group:"ids"
+	Add      addCmd      `cmd:"" group:"ids" help:"Mark IDs as seen, and say which were new."`
+	Contains containsCmd `cmd:"" group:"ids" help:"Say whether IDs have been seen."`
+	Remove   removeCmd   `cmd:"" group:"ids" help:"Forget some IDs."`
+	Clear    clearCmd    `cmd:"" group:"ids" help:"Forget all IDs."`
+	Stats    statsCmd    `cmd:"" group:"ids" help:"Show how many IDs the topic holds."`
 
 	// Operate: group:"operate"
 
-	// Try it out: group:"try"
+	Demo        demoCmd        `cmd:"" group:"try" help:"Race three replicas, restart one and kill one, and count what came out."`
+	Dev         devCmd         `cmd:"" group:"try" help:"Run the embedded broker on loopback."`
+	DemoReplica demoReplicaCmd `cmd:"" hidden:""`
 }
 
 func main() {
 	// A closed pipe becomes a write error, so that a command can release what it holds.
 	signal.Ignore(syscall.SIGPIPE)
+	unsetEmptyVariables()
 	os.Exit(run(untilSignalled(), os.Args[1:], newConsole(os.Stdin, os.Stdout, os.Stderr)))
 }
 
@@ -65,6 +73,15 @@ func run(ctx context.Context, args []string, con *console) int {
 		return con.exitCode(ctx, usageErrorf("%w (see --help)", err))
 	}
 	return con.exitCode(ctx, parsed.Run())
+}
+
+// unsetEmptyVariables makes SEENLOG_TTL= mean the default, as templates and compose files expect.
+func unsetEmptyVariables() {
+	for _, variable := range os.Environ() {
+		if name, value, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "SEENLOG_") && value == "" {
+			os.Unsetenv(name)
+		}
+	}
 }
 
 // decodeVerbatim keeps an argument's bytes. Kong's own decoder goes through

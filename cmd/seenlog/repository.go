@@ -4,6 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -19,14 +22,14 @@ func (f *topicFlags) config(con *console, more ...configFlags) (repository.Confi
 	if err != nil {
 		return repository.Config{}, err
 	}
-	if f.Topic == "" {
-		return repository.Config{}, usageErrorf("--topic is empty")
-	}
 	cfg := repository.Config{Brokers: conn.brokers, Topic: f.Topic, Kafka: conn.kafka, Timeout: conn.timeout, Logger: conn.logger}
 	for _, flags := range more {
 		if err := flags.apply(&cfg); err != nil {
 			return repository.Config{}, err
 		}
+	}
+	if err := existingTopic(cfg).Check(); err != nil {
+		return repository.Config{}, exitError{exitUsage, err}
 	}
 	return cfg, nil
 }
@@ -38,6 +41,35 @@ func (f *topicFlags) open(ctx context.Context, con *console, more ...configFlags
 		return nil, err
 	}
 	return openRepository(ctx, con, cfg)
+}
+
+// openExisting is open for a command that writes, but to which a missing topic can only be a mistyped name.
+func (f *topicFlags) openExisting(ctx context.Context, con *console, more ...configFlags) (*repository.Repository, error) {
+	cfg, err := f.config(con, more...)
+	if err != nil {
+		return nil, err
+	}
+	probe := existingTopic(cfg)
+	probe.Logger = zerolog.Nop() // Open gives the same warnings
+	topic, err := broadcast.Connect(ctx, probe)
+	if err != nil {
+		return nil, err
+	}
+	if err := topic.Close(); err != nil {
+		return nil, err
+	}
+	return openRepository(ctx, con, cfg)
+}
+
+func existingTopic(cfg repository.Config) broadcast.Config {
+	return broadcast.Config{Brokers: cfg.Brokers, Topic: cfg.Topic, Kafka: cfg.Kafka, Logger: cfg.Logger, Timeout: cfg.Timeout, ReadOnly: true}
+}
+
+// closeRepository only warns: by now the command's answer stands.
+func closeRepository(con *console, repo *repository.Repository) {
+	if err := repo.Close(); err != nil {
+		con.report(err)
+	}
 }
 
 // openRepository is repository.Open with a progress bar on a terminal.
@@ -105,6 +137,9 @@ type leaseFlags struct {
 }
 
 func (f leaseFlags) apply(cfg *repository.Config) error {
+	if f.LeaseTerm < 100*time.Millisecond || f.LeaseTerm > 30*time.Second {
+		return usageErrorf("--lease-term must be from 100ms to 30s, not %s", f.LeaseTerm)
+	}
 	cfg.LeaseTerm, cfg.Strict = f.LeaseTerm, f.Strict
 	return nil
 }

@@ -1,0 +1,94 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/alecthomas/kong"
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+func writeFile(t *testing.T, content string) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func parseConnection(t *testing.T, args ...string) connection {
+	t.Helper()
+	var flags connectionFlags
+	if _, err := kong.Must(&flags).Parse(args); err != nil {
+		t.Fatal(err)
+	}
+	conn, err := flags.connection(newConsole(nil, nil, t.Output()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return conn
+}
+
+func TestPrecedence(t *testing.T) {
+	expect := func(source string, args ...string) {
+		t.Helper()
+		conn := parseConnection(t, args...)
+		if !slices.Equal(conn.brokers, []string{source + ":1"}) || !reflect.DeepEqual(conn.kafka, kafka.ConfigMap{"sasl.mechanisms": source}) {
+			t.Errorf("got %v and %v, want them from the %s", conn.brokers, conn.kafka, source)
+		}
+	}
+	t.Setenv("SEENLOG_CONFIG", writeFile(t, "metadata.broker.list=file:1\nsasl.mechanisms=file\n"))
+	t.Setenv("SEENLOG_BROKERS", "")
+	expect("file")
+	t.Setenv("SEENLOG_BROKERS", "variable:1")
+	t.Setenv("SEENLOG_X_SASL_MECHANISM", "variable")
+	expect("variable")
+	expect("property", "-X", "bootstrap.servers=property:1", "-X", "sasl.mechanisms=first", "-Xsasl.mechanism=property")
+	expect("flag", "-b", "flag:1", "-X", "bootstrap.servers=property:1", "-X", "sasl.mechanisms=flag")
+}
+
+func TestPropertiesKeepTheirValues(t *testing.T) {
+	t.Setenv("SEENLOG_X_LOG__LEVEL", "3")
+	file := writeFile(t, "\uFEFF# comment\r\n\r\n bootstrap.servers = a\\:1, b\\:2 \r\nsasl.password=p#a=s\\s${x}\r\nclient.rack=")
+	conn := parseConnection(t, "-F", file, "-X", "debug=broker,topic")
+	want := kafka.ConfigMap{"sasl.password": `p#a=s\s${x}`, "client.rack": "", "debug": "broker,topic", "log_level": "3"}
+	if !slices.Equal(conn.brokers, []string{"a:1", "b:2"}) || !reflect.DeepEqual(conn.kafka, want) {
+		t.Errorf("got %v and %v", conn.brokers, conn.kafka)
+	}
+}
+
+func TestEmptyVariableCountsAsUnset(t *testing.T) {
+	t.Setenv("SEENLOG_TTL", "")
+	unsetEmptyVariables()
+	seenlog(t, "stats", "-t", "seen").expectFailure(t, exitUsage, "no brokers")
+}
+
+func TestUsageErrors(t *testing.T) {
+	seenlog(t, "stats", "-t", "seen").expectFailure(t, exitUsage, "no brokers")
+	seenlog(t, "stats", "-b", "127.0.0.1:1").expectFailure(t, exitUsage, "--topic")
+	seenlog(t, "filtre").expectFailure(t, exitUsage, `did you mean "filter"`)
+	for message, args := range map[string][]string{
+		"-X number 1 is not KEY=VALUE": {"-X", "hunter2"},
+		"line 2: expected KEY=VALUE":   {"-F", writeFile(t, "a=b\nhunter2\n")},
+		"no such file":                 {"-F", filepath.Join(t.TempDir(), "missing")},
+		"acks":                         {"-X", "acks=0", "-X", "sasl.password=hunter2"},
+		"not a Kafka topic name":       {"-t", "a b"},
+		"--capacity":                   {"--capacity=0"},
+		"--ttl":                        {"--ttl=-1s"},
+		"--timeout":                    {"--timeout=0s"},
+		"--lease-term":                 {"--lease-term=31s"},
+		"--partitions":                 {"--partitions=0"},
+		"--key":                        {"--key="},
+	} {
+		r := seenlog(t, append([]string{"filter", "-b", "127.0.0.1:1", "-t", "seen"}, args...)...)
+		r.expectFailure(t, exitUsage, message)
+		if strings.Contains(r.stderr, "hunter2") {
+			t.Errorf("a secret reached the message: %s", r.stderr)
+		}
+	}
+}

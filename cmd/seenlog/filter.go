@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/seenlog/seenlog/internal/filter"
+)
+
+type filterCmd struct {
+	Files []string `arg:"" optional:"" name:"file" help:"Files to read in order; none, or -, means standard input."`
+	Key   *string  `short:"k" placeholder:"FIELD" help:"Read JSON lines, and take the ID from this field; dots lead into objects."`
+	Quiet bool     `short:"q" help:"Print no summary."`
+	repositoryFlags
+}
+
+func (*filterCmd) Help() string {
+	return `Lines come out in input order. An ID is added only after its line is written, so a killed filter loses nothing. Blank lines and records without the key always pass through.
+
+Examples:
+
+	seenlog filter --brokers localhost:9092 --topic seen-urls urls.txt
+	tail -F orders.jsonl | seenlog filter -b localhost:9092 -t seen-orders --key order.id`
+}
+
+func (c *filterCmd) Run(ctx context.Context, con *console) error {
+	var key filter.Key
+	if c.Key != nil {
+		var err error
+		if key, err = filter.ParseKey(*c.Key); err != nil {
+			return usageErrorf("--key: %w", err)
+		}
+	}
+	inputs, err := c.inputs(con)
+	if err != nil {
+		return exitError{exitBadInput, err}
+	}
+	repo, err := c.open(ctx, con)
+	if err != nil {
+		return err
+	}
+	defer closeRepository(con, repo)
+
+	summary, err := filter.Run(ctx, repo, key, inputs, con.out)
+	c.summarise(con, summary)
+	if _, bad := errors.AsType[*filter.InputError](err); bad {
+		return exitError{exitBadInput, err}
+	}
+	return err
+}
+
+// inputs checks every file first, so that a mistyped name prints nothing and creates no topic.
+func (c *filterCmd) inputs(con *console) ([]filter.Input, error) {
+	stdin := filter.Input{Name: "standard input", Open: func() (io.ReadCloser, error) { return io.NopCloser(con.in), nil }}
+	if len(c.Files) == 0 {
+		return []filter.Input{stdin}, nil
+	}
+	inputs := make([]filter.Input, len(c.Files))
+	for i, path := range c.Files {
+		if path == "-" {
+			inputs[i] = stdin
+			continue
+		}
+		switch info, err := os.Stat(path); {
+		case err != nil:
+			return nil, fmt.Errorf("%s: %w", printable(path), errors.Unwrap(err))
+		case info.IsDir():
+			return nil, fmt.Errorf("%s is a directory", printable(path))
+		case info.Mode().IsRegular() && writesTo(con.out, info):
+			return nil, fmt.Errorf("%s is also the output", printable(path))
+		}
+		inputs[i] = filter.Input{Name: printable(path), Open: func() (io.ReadCloser, error) { return os.Open(path) }}
+	}
+	return inputs, nil
+}
+
+func writesTo(out io.Writer, target os.FileInfo) bool {
+	file, ok := out.(*os.File)
+	if !ok {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && os.SameFile(info, target)
+}
+
+func (c *filterCmd) summarise(con *console, s filter.Summary) {
+	if !c.Quiet {
+		text := fmt.Sprintf("%s: %d new, %s", count(s.Lines(), "line"), s.New, count(s.Duplicates, "duplicate"))
+		if s.Blank > 0 {
+			text += fmt.Sprintf(", %d blank", s.Blank)
+		}
+		if s.WithoutID > 0 {
+			text += fmt.Sprintf(", %d without an ID", s.WithoutID)
+		}
+		con.notef("%s", text)
+	}
+	if c.Key != nil && s.WithoutID > 0 && s.New+s.Duplicates == 0 {
+		con.notef(`no record had an ID at --key %s; case matters, and a dot in a name is written \.`, printable(*c.Key))
+	}
+	if s.Unstored > 0 {
+		con.notef("%s may be printed again: Kafka did not confirm the add", count(s.Unstored, "line"))
+	}
+}

@@ -1,0 +1,32 @@
+package main
+
+import "context"
+
+type removeCmd struct {
+	idArguments
+	topicFlags
+	windowFlags
+}
+
+func (*removeCmd) Help() string {
+	return `Prints "removed" or "absent" for each ID. Exits with 0 if all were there, and with 1 if any was not.
+
+Example:
+
+	seenlog remove -b localhost:9092 -t seen-orders order-17`
+}
+
+func (c *removeCmd) Run(ctx context.Context, con *console) error {
+	ids, err := c.ids()
+	if err != nil {
+		return err
+	}
+	repo, err := c.openExisting(ctx, con, c.windowFlags)
+	if err != nil {
+		return err
+	}
+	defer closeRepository(con, repo)
+
+	answers, err := c.askEach(ctx, con, repo, ids, repo.Remove)
+	return c.answer(con, answers, "removed", "absent", err)
+}
