@@ -1,0 +1,69 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// cliCommand prepares the CLI, with the shared broker and the topic in its environment.
+func cliCommand(ctx context.Context, t *testing.T, topic string, args ...string) *exec.Cmd {
+	t.Helper()
+	command := exec.CommandContext(ctx, seenlogBinary(t), args...)
+	command.Env = append(os.Environ(), "SEENLOG_BROKERS="+strings.Join(brokers(t), ","), "SEENLOG_TOPIC="+topic)
+	return command
+}
+
+// expectCLI checks a command's exit code, and a part of what it printed on either stream.
+func expectCLI(t *testing.T, topic, commandLine string, code int, want string) {
+	t.Helper()
+	command := cliCommand(t.Context(), t, topic, strings.Fields(commandLine)...)
+	output, err := command.CombinedOutput()
+	if command.ProcessState.ExitCode() != code || !strings.Contains(string(output), want) {
+		t.Errorf("seenlog %s: got %v and %q, want exit code %d and %q", commandLine, err, output, code, want)
+	}
+}
+
+// The shared broker, like Kafka by default, creates any topic that a client asks about.
+func TestCLICreatesNoTopicUnlessItAdds(t *testing.T) {
+	topic := topicName(t)
+	for _, commandLine := range []string{"contains a", "stats", "stats --json", "remove a", "clear --yes"} {
+		expectCLI(t, topic, commandLine, 3, "does not exist")
+	}
+	newTopic(t, 1, nil) // the controller works in order, so an earlier creation would show by now
+	all, err := admin(t).GetMetadata(nil, true, 30_000)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, created := all.Topics[topic]; created {
+		t.Error("the topic was created")
+	}
+}
+
+func TestCLIOnATopicThatItCreates(t *testing.T) {
+	topic := topicName(t)
+	expectCLI(t, topic, "add a b --partitions=3 --topic-config=retention.ms=86400000", 0, "added\ta\nadded\tb\n")
+	client := admin(t)
+	metadata, err := client.GetMetadata(&topic, false, 30_000)
+	if err != nil || len(metadata.Topics[topic].Partitions) != 3 {
+		t.Fatalf("got %+v, %v; want three partitions", metadata, err)
+	}
+	configs, err := client.DescribeConfigs(t.Context(), []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: topic}})
+	if err != nil || configs[0].Config["retention.ms"].Value != "86400000" {
+		t.Fatalf("got %v, %v; want the retention that was asked for", configs, err)
+	}
+
+	expectCLI(t, topic, "add b c", 1, "duplicate\tb\nadded\tc\n")
+	expectCLI(t, topic, "remove a", 0, "removed\ta\n")
+	expectCLI(t, topic, "contains a b", 1, "absent\ta\nseen\tb\n")
+	expectCLI(t, topic, "contains b --ttl=1ms", 1, "absent\tb\n")
+	expectCLI(t, topic, "stats --json", 0, `"cache_size":2,`)
+	expectCLI(t, topic, "clear --yes", 0, "cleared")
+	expectCLI(t, topic, "stats --json", 0, `"cache_size":0,`)
+}
