@@ -1,0 +1,175 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/seenlog/seenlog/repository"
+)
+
+// batch is one call of DoBatch. It has two phases: it delivers the records that it holds, in
+// order, and then stays open until they are answered and their IDs are stored.
+type batch struct {
+	*partition
+	entries []*entry // those that it has not given back
+
+	delivered chan struct{} // closed after the first phase, with report filled in
+	report    report
+	handedOn  bool
+
+	deliveries []delivery // allocated together
+	reached    int        // the entries before this position need no more delivering
+
+	mu       sync.Mutex
+	held     []bool
+	done     func(int) // nil while no lease is held
+	awaited  int       // deliveries without an answer
+	closed   bool      // answers come too late
+	answered signal    // awaited has fallen to zero
+
+	copies []parked // guarded by unanswered.mu
+}
+
+// report is what the worker learns from a batch.
+type report struct {
+	count int // records that the target was called for
+	took  time.Duration
+	err   error // of the repository
+}
+
+// errRunOver ends DoBatch after its first run of IDs, so that a wait for a rival's lease does not
+// keep finished records from being committed.
+var errRunOver = errors.New("the run is over")
+
+// unstoredPause spaces the tries to store an ID when the broker refuses at once.
+const unstoredPause = 200 * time.Millisecond
+
+func newBatch(p *partition) *batch {
+	return &batch{partition: p, delivered: make(chan struct{}), answered: newSignal()}
+}
+
+func (b *batch) run() {
+	returned := false
+	defer func() {
+		if !returned {
+			b.consumer.fail(errors.New("the target ended its goroutine without returning"))
+			b.stop()
+		}
+		b.handOn()
+	}()
+	b.held = make([]bool, len(b.entries))
+	if b.entries[0].duplicate {
+		b.deliverRun(b.working, len(b.entries))
+		b.settle(make([]repository.Outcome, len(b.entries)))
+	} else if err := b.lease(); !b.handedOn {
+		b.report.err = err
+	}
+	returned = true
+}
+
+// lease claims the entries and delivers the first run of them that no rival holds.
+func (b *batch) lease() error {
+	// A stop interrupts a claim, but not the target.
+	ctx, cancel := context.WithCancel(b.working)
+	defer cancel()
+	spareTarget := context.AfterFunc(b.stopping, cancel)
+	defer spareTarget()
+
+	outcomes, err := b.consumer.settings.repository.DoBatch(ctx, b.ids(), func(ctx context.Context, held []int, done func(int)) error {
+		if spareTarget() {
+			for _, i := range held {
+				b.held[i] = true
+			}
+			b.done = done
+			b.deliverRun(ctx, held[len(held)-1]+1)
+		}
+		return errRunOver
+	})
+	if slices.Contains(outcomes, repository.Unstored) {
+		b.log.Warn().Err(err).Msg("the IDs of finished work are not stored yet, so its offsets wait")
+		sleep(b.stopping, unstoredPause)
+	}
+	b.settle(outcomes)
+	if errors.Is(err, errRunOver) && !incurable(err) {
+		return nil
+	}
+	return err
+}
+
+// store marks the IDs of entries that are all handled.
+func (b *batch) store() error {
+	outcomes, err := b.consumer.settings.repository.DoBatch(b.working, b.ids(), func(_ context.Context, held []int, done func(int)) error {
+		for _, i := range held {
+			done(i)
+		}
+		return nil
+	})
+	b.settle(outcomes)
+	return err
+}
+
+func (b *batch) ids() []string {
+	ids := make([]string, len(b.entries))
+	for i, e := range b.entries {
+		ids[i] = e.id
+	}
+	return ids
+}
+
+// deliverRun delivers the entries before end, and returns once all are answered.
+func (b *batch) deliverRun(ctx context.Context, end int) {
+	defer b.close()
+	began := time.Now()
+	for b.reached < end && b.deliver(ctx, b.reached) {
+		b.reached++
+		// While answers are owed, leaving would release nothing.
+		if time.Since(began) > 2*batchTime && b.allAnswered() {
+			break
+		}
+	}
+	b.report.took = time.Since(began)
+
+	// Leftovers are best claimed again after their release, but that cannot wait for answers.
+	if b.reached == len(b.entries) || !b.allAnswered() {
+		b.giveBack(b.entries[b.reached:]...)
+		b.unanswered.withdraw(b, b.reached)
+		b.handOn()
+		b.awaitAnswers(b.working, nil)
+		b.close()
+		b.entries = b.entries[:b.reached]
+	}
+}
+
+// handOn lets the worker start the next batch.
+func (b *batch) handOn() {
+	if !b.handedOn {
+		b.handedOn = true
+		close(b.delivered)
+	}
+}
+
+// settle finishes the entries that need nothing more, and gives back the others.
+func (b *batch) settle(outcomes []repository.Outcome) {
+	observe := b.consumer.settings.observe
+	finished := make([]*entry, 0, len(b.entries))
+	var again []*entry
+	inOrder := true
+	for i, e := range b.entries {
+		switch outcome := outcomes[i]; {
+		case outcome == repository.Done, outcome == repository.Duplicate && (!observe || e.handled.Load()):
+			finished = append(finished, e)
+		case e.duplicate && e.handled.Load(), e.buried:
+			finished = append(finished, e)
+		default:
+			e.duplicate = e.duplicate || inOrder && outcome == repository.Duplicate
+			inOrder = inOrder && e.duplicate
+			again = append(again, e)
+		}
+	}
+	b.unanswered.dismiss(b)
+	b.finish(finished...)
+	b.giveBack(again...)
+}

@@ -1,0 +1,189 @@
+package consumer
+
+import (
+	"maps"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/cutreader"
+)
+
+// CommitMode says when a record is finished and when offsets are committed. In every mode an ID
+// is stored before its offset is committed, and no commit passes an unfinished record.
+type CommitMode int
+
+const (
+	// CommitAfterProcess commits as soon as records finish. The next records do not wait for it.
+	CommitAfterProcess CommitMode = iota
+	// CommitPeriodic commits at an interval, and before a partition is given up.
+	CommitPeriodic
+	// CommitManual keeps a record unfinished, and its ID leased, until [Record.Ack] or
+	// [Record.Nack]. Later records are delivered meanwhile, up to the partition's queue limit.
+	CommitManual
+)
+
+// StartOffset says where a group starts reading.
+type StartOffset int
+
+const (
+	// StartStored goes on from the group's offsets. A partition whose offset is missing, out of
+	// range or from an earlier topic of the same name starts at its earliest record.
+	StartStored StartOffset = iota
+	// StartEarliest rewinds the group to the earliest records.
+	StartEarliest
+	// StartLatest moves the group to the end, skipping what it has not yet read.
+	StartLatest
+)
+
+// Builder gathers a consumer's settings. Faults are reported by [Builder.Build].
+type Builder struct {
+	settings settings
+}
+
+// NewConsumer returns a builder with the default settings.
+func NewConsumer() *Builder {
+	return &Builder{settings: settings{
+		logger:         zerolog.Nop(),
+		decode:         decodeJSONOrBytes,
+		commitInterval: 5 * time.Second,
+		firstBackoff:   100 * time.Millisecond,
+		longestBackoff: 30 * time.Second,
+		drainTimeout:   10 * time.Second,
+		queueRecords:   10_000,
+		queueBytes:     8 << 20,
+	}}
+}
+
+// WithBaseConfig sets librdkafka's properties: bootstrap.servers, which is required, and TLS, SASL
+// and the like. Properties that would let a record be skipped are refused.
+func (b *Builder) WithBaseConfig(config kafka.ConfigMap) *Builder {
+	b.settings.base = maps.Clone(config)
+	return b
+}
+
+// WithGroupID names the consumer group. It is required.
+func (b *Builder) WithGroupID(group string) *Builder {
+	b.settings.group = group
+	return b
+}
+
+// WithTarget sets what receives the events. It is required.
+func (b *Builder) WithTarget(target Subscriber) *Builder {
+	b.settings.target = target
+	return b
+}
+
+// WithSubscription adds a topic. Call it once for each; one is required.
+func (b *Builder) WithSubscription(subscription Subscription) *Builder {
+	b.settings.subscriptions = append(b.settings.subscriptions, subscription)
+	return b
+}
+
+// WithRepository turns deduplication on. The caller closes the repository, after the consumer.
+func (b *Builder) WithRepository(repository Repository) *Builder {
+	b.settings.repository, b.settings.deduplicates = repository, true
+	return b
+}
+
+// WithObserveMode delivers duplicates too, flagged by [Record.Duplicate], so that they can be
+// counted before they are dropped. It needs a repository.
+func (b *Builder) WithObserveMode() *Builder {
+	b.settings.observe = true
+	return b
+}
+
+// WithIDFunc replaces the event_id header as the source of IDs. id is given a copy of the record.
+// If it returns "" or panics, the record is known by its place in the log, as one without the
+// header is.
+func (b *Builder) WithIDFunc(id func(*kafka.Message) string) *Builder {
+	b.settings.id = id
+	return b
+}
+
+// WithDecoder replaces what turns a value into the target's msg. The default gives decoded JSON,
+// with numbers as json.Number, where the value is JSON, and else the bytes. A null value is always
+// a nil msg. An error counts as the target's.
+func (b *Builder) WithDecoder(decode func(kafkaTopic string, value []byte) (any, error)) *Builder {
+	b.settings.decode = decode
+	return b
+}
+
+// WithTransportProtocolHeader keeps the bulky vtp header, which is otherwise stripped on arrival.
+func (b *Builder) WithTransportProtocolHeader() *Builder {
+	b.settings.keepTransportProtocol = true
+	return b
+}
+
+// WithCommitMode sets the commit mode. The default is [CommitAfterProcess].
+func (b *Builder) WithCommitMode(mode CommitMode) *Builder {
+	b.settings.commitMode = mode
+	return b
+}
+
+// WithCommitInterval sets the interval of [CommitPeriodic]. The default is 5 s.
+func (b *Builder) WithCommitInterval(interval time.Duration) *Builder {
+	b.settings.commitInterval = interval
+	return b
+}
+
+// WithStartOffset sets where to start. The default is [StartStored]. The others move the group
+// when this consumer starts, and only if no other member is running, so a rebalance or a rolling
+// restart neither rewinds nor skips.
+func (b *Builder) WithStartOffset(start StartOffset) *Builder {
+	b.settings.start = start
+	return b
+}
+
+// WithStartCut moves the group to a complete cut's offsets, once: commits note the cut, so a
+// rebalance or a restart goes on from the stored offsets. Topics outside the cut are not moved.
+//
+// Events whose IDs the repository still holds are dropped as duplicates. Forget those first.
+func (b *Builder) WithStartCut(cut cutreader.Cut) *Builder {
+	b.settings.cut = newStartCut(cut)
+	return b
+}
+
+// WithRetryBackoff sets the wait after a record's first failure, which doubles up to longest and
+// is varied by a fifth. The defaults are 100 ms and 30 s.
+func (b *Builder) WithRetryBackoff(first, longest time.Duration) *Builder {
+	b.settings.firstBackoff, b.settings.longestBackoff = first, longest
+	return b
+}
+
+// WithDeadLetter sends a record that has failed so many tries to an existing topic, and leaves its
+// ID unmarked. Without it, a record is tried until it succeeds.
+func (b *Builder) WithDeadLetter(topic string, tries int) *Builder {
+	b.settings.deadLetter = &deadLetterPolicy{topic: topic, tries: tries}
+	return b
+}
+
+// WithQueueLimit sets how many records, or bytes of them, may wait in one partition from its oldest
+// unfinished record on. At either limit the partition is paused. The defaults are 10,000 and 8 MiB.
+func (b *Builder) WithQueueLimit(records, bytes int) *Builder {
+	b.settings.queueRecords, b.settings.queueBytes = records, bytes
+	return b
+}
+
+// WithDrainTimeout sets how long a stop or a rebalance waits for work that has begun, before it
+// cancels that work's context. The default is 10 s. At most a third of max.poll.interval.ms is used.
+func (b *Builder) WithDrainTimeout(timeout time.Duration) *Builder {
+	b.settings.drainTimeout = timeout
+	return b
+}
+
+// WithLogger sets the logger. The default logs nothing.
+func (b *Builder) WithLogger(logger zerolog.Logger) *Builder {
+	b.settings.logger = logger
+	return b
+}
+
+// Build returns a consumer that is not yet started, or an error that names every fault.
+func (b *Builder) Build() (*Consumer, error) {
+	settled, err := b.settings.settle()
+	if err != nil {
+		return nil, err
+	}
+	return newConsumer(settled), nil
+}

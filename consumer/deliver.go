@@ -1,0 +1,116 @@
+package consumer
+
+import (
+	"context"
+	"time"
+)
+
+// deliver deals with the entry at one position, and reports whether the batch may go on to the next.
+func (b *batch) deliver(ctx context.Context, i int) bool {
+	e := b.entries[i]
+	switch {
+	case e.handled.Load():
+		if b.held[i] {
+			b.markDone(i)
+		}
+		return true
+	case b.held[i]:
+	case b.consumer.settings.observe:
+		e.duplicate = true
+	default: // seen before, or earlier in this batch
+		e.covered.Store(true)
+		return true
+	}
+
+	for b.stopping.Err() == nil && ctx.Err() == nil {
+		if b.try(ctx, i) {
+			return true
+		}
+		// Back off without leases if possible, but earlier records may keep the batch open for long.
+		if b.awaitAnswers(b.stopping, time.After(time.Until(e.retryAt))) {
+			break
+		}
+	}
+	return false
+}
+
+// try calls the target, or writes a dead letter if it has had its tries, and reports whether the
+// record was accepted.
+func (b *batch) try(ctx context.Context, i int) bool {
+	e, s := b.entries[i], b.consumer.settings
+	if s.deadLetter != nil && e.failures >= s.deadLetter.tries {
+		return b.bury(ctx, e)
+	}
+
+	if len(b.deliveries) == 0 {
+		b.deliveries = make([]delivery, min(len(b.entries)-i, 256))
+	}
+	d := &b.deliveries[0]
+	b.deliveries = b.deliveries[1:]
+	*d = delivery{ctx, Record{message: e.message, id: e.id, attempt: e.failures + 1, duplicate: e.duplicate, batch: b, position: i}}
+	b.report.count++
+
+	manual := s.commitMode == CommitManual
+	if manual {
+		b.expect(&d.record)
+	}
+	err := callTarget(d, s, b.subscription, e.message)
+	switch {
+	case err == nil && !manual:
+		b.succeed(i)
+	case err != nil && manual && !b.retract(&d.record):
+		return e.handled.Load() // the target answered before it returned, and the answer stands
+	case err != nil && ctx.Err() == nil: // being interrupted is not the record's fault
+		b.failed(e, err)
+	}
+	return err == nil
+}
+
+func (b *batch) succeed(i int) {
+	e := b.entries[i]
+	e.handled.Store(true)
+	b.consumer.counts.handled.Add(1)
+	if e.duplicate {
+		b.consumer.counts.duplicates.Add(1)
+		b.finish(e)
+		return
+	}
+	b.markDone(i)
+}
+
+func (b *batch) markDone(i int) {
+	b.done(i)
+	b.entries[i].covered.Store(true)
+}
+
+func (b *batch) failed(e *entry, err error) {
+	e.failures++
+	e.lastError = err
+	b.consumer.counts.failures.Add(1)
+	b.log.Warn().Err(err).Int64("offset", e.offset).Str("id", e.id).Int("try", e.failures).Msg("the target failed")
+	if policy := b.consumer.settings.deadLetter; policy == nil || e.failures < policy.tries {
+		b.postpone(e)
+	}
+}
+
+func (b *batch) postpone(e *entry) {
+	if e.backoff == nil {
+		e.backoff = newBackoff(b.consumer.settings.firstBackoff, b.consumer.settings.longestBackoff)
+	}
+	e.retryAt = time.Now().Add(e.backoff.NextBackOff())
+}
+
+// bury writes a dead letter. The record is then finished, though its ID is released.
+func (b *batch) bury(ctx context.Context, e *entry) bool {
+	if err := b.consumer.deadLetters.write(ctx, e); err != nil {
+		b.log.Error().Err(err).Int64("offset", e.offset).Msg("the partition waits for its dead-letter topic")
+		b.postpone(e)
+		return false
+	}
+	e.buried = true
+	e.handled.Store(true)
+	b.consumer.counts.deadLettered.Add(1)
+	b.finish(e)
+	b.log.Warn().Int64("offset", e.offset).Str("id", e.id).Msg("sent a record to the dead-letter topic")
+	return true
+}

@@ -1,0 +1,144 @@
+package consumer
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"pgregory.net/rapid"
+
+	"github.com/seenlog/seenlog/cutreader"
+)
+
+// The ledger is driven at random beside a plain list of all entries, with gaps in the offsets as
+// compaction and transactions leave them.
+func TestLedgerNeverCommitsPastAnUnfinishedRecord(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		// The start may lie beyond the first record, as an out-of-range offset does.
+		l := newLedger(rapid.Int64Range(noOffset, 20).Draw(t, "start"))
+		var all, taken []*entry
+		finished := map[*entry]bool{}
+		unfinished := func() []*entry {
+			return slices.DeleteFunc(slices.Clone(all), func(e *entry) bool { return finished[e] })
+		}
+		last := int64(-1)
+		t.Repeat(map[string]func(*rapid.T){
+			"add": func(t *rapid.T) {
+				entries := make([]entry, rapid.IntRange(1, 4).Draw(t, "count"))
+				for i := range entries {
+					last += rapid.Int64Range(1, 3).Draw(t, "step")
+					entries[i].offset, entries[i].size = last, 10
+					all = append(all, &entries[i])
+				}
+				l.add(entries)
+			},
+			"take": func(t *rapid.T) {
+				limit := rapid.IntRange(1, 5).Draw(t, "limit")
+				want := slices.DeleteFunc(unfinished(), func(e *entry) bool { return slices.Contains(taken, e) })
+				got := l.take(limit, func(*entry) bool { return true })
+				if !slices.Equal(got, want[:min(limit, len(want))]) {
+					t.Fatalf("took %d entries that are not the oldest of the %d waiting", len(got), len(want))
+				}
+				taken = append(taken, got...)
+			},
+			"give back": func(t *rapid.T) {
+				n := rapid.IntRange(0, len(taken)).Draw(t, "keep")
+				l.giveBack(taken[n:])
+				taken = taken[:n]
+			},
+			"finish": func(t *rapid.T) {
+				if len(all) == 0 {
+					return
+				}
+				e := all[rapid.IntRange(0, len(all)-1).Draw(t, "entry")]
+				if l.finish(e) == finished[e] {
+					t.Fatal("an entry must finish exactly once")
+				}
+				finished[e] = true
+			},
+			"": func(t *rapid.T) {
+				open, point, held := unfinished(), l.commitPoint(), 0
+				switch {
+				case len(open) > 0:
+					i := slices.Index(all, open[0])
+					if held = len(all) - i; point > open[0].offset || i > 0 && point != all[i-1].offset+1 {
+						t.Fatalf("commit point %d, with offset %d the oldest unfinished", point, open[0].offset)
+					}
+				case len(all) > 0 && point != last+1:
+					t.Fatalf("commit point %d, with all up to %d finished", point, last)
+				}
+				if len(l.window) != held || l.bytes != 10*held {
+					t.Fatalf("holds %d entries and %d bytes, want %d entries", len(l.window), l.bytes, held)
+				}
+			},
+		})
+	})
+}
+
+func TestLedgerDoesNotCommitPastWhereTheLogStartedOver(t *testing.T) {
+	l, entries := newLedger(9), []entry{{offset: 9}}
+	l.add(entries)
+	l.startOver(2)
+	l.finish(&entries[0])
+	if got := l.commitPoint(); got != 2 {
+		t.Errorf("commit point %d, want 2", got)
+	}
+}
+
+func TestChooseStart(t *testing.T) {
+	cutAt := func(offset int64) *startCut {
+		return newStartCut(cutreader.Cut{Group: "g", Epoch: 7, Topics: []cutreader.TopicOffsets{
+			{Name: "in", Partitions: []cutreader.PartitionOffset{{Partition: 0, Offset: offset}}},
+		}})
+	}
+	cut, beginning := cutAt(3), kafka.OffsetBeginning
+	for name, test := range map[string]struct {
+		topic     string
+		partition int32
+		stored    kafka.Offset
+		metadata  string
+		cut       *startCut
+		want      kafka.Offset
+		wantCut   string
+	}{
+		"nothing stored":          {"in", 0, kafka.OffsetInvalid, "", nil, beginning, ""},
+		"ours":                    {"in", 0, 9, commitNote{topicID: "now"}.String(), nil, 9, ""},
+		"another client's":        {"in", 0, 9, "topic=other", nil, 9, ""},
+		"of an earlier topic":     {"in", 0, 9, commitNote{topicID: "then"}.String(), nil, beginning, ""},
+		"a new cut":               {"in", 0, 9, commitNote{topicID: "now"}.String(), cut, 3, cut.name},
+		"a cut that was used":     {"in", 0, 9, commitNote{"now", cut.name}.String(), cut, 9, cut.name},
+		"its epoch, reused":       {"in", 0, 9, commitNote{"now", cutAt(1).name}.String(), cut, 3, cut.name},
+		"a cut, handed on":        {"in", 0, 9, commitNote{"now", cut.name}.String(), nil, 9, cut.name},
+		"recreated after the cut": {"in", 0, 9, commitNote{"then", cut.name}.String(), cut, beginning, cut.name},
+		"added after the cut":     {"in", 1, 9, "", cut, beginning, cut.name},
+		"outside the cut":         {"other", 0, 9, "", cut, 9, ""},
+	} {
+		stored := kafka.TopicPartition{Topic: &test.topic, Partition: test.partition, Offset: test.stored, Metadata: &test.metadata}
+		if got, note := chooseStart(stored, "now", test.cut); got != test.want || note != (commitNote{"now", test.wantCut}) {
+			t.Errorf("%s: starts at %v with %q, want %v with cut %q", name, got, note, test.want, test.wantCut)
+		}
+	}
+}
+
+func TestBatchesGrowOnlyWhileTheTargetIsQuick(t *testing.T) {
+	for perRecord, want := range map[time.Duration]int{
+		time.Microsecond: largestBatch, time.Millisecond: 50, 20 * time.Millisecond: 2, time.Minute: 1,
+	} {
+		for _, size := range []int{1, largestBatch} {
+			for range 10 {
+				size = nextBatchSize(size, size, report{count: size, took: time.Duration(size) * perRecord})
+			}
+			if size != want {
+				t.Errorf("at %s a record, batches settle at %d, want %d", perRecord, size, want)
+			}
+		}
+	}
+	size := 1
+	for range 10 {
+		size = nextBatchSize(size, size, report{})
+	}
+	if size != blindBatch {
+		t.Errorf("on duplicates alone, batches settle at %d, want %d", size, blindBatch)
+	}
+}

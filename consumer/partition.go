@@ -1,0 +1,126 @@
+package consumer
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/rs/zerolog"
+)
+
+// partition is one assignment of a Kafka partition to this member. Being assigned it again makes
+// a new one, so work left over from the last can never move its offset.
+type partition struct {
+	consumer     *Consumer
+	subscription *Subscription
+	number       int32
+	note         commitNote
+	log          zerolog.Logger
+	unanswered   *unanswered
+
+	stopping context.Context // ends when no more work is to begin
+	stop     context.CancelFunc
+	working  context.Context // ends when work that has begun is to give up
+	abort    context.CancelFunc
+	stopped  chan struct{}
+
+	wake     signal // there may be something to take
+	room     signal // the queue has shrunk
+	progress signal // the commit point may have moved; shared by the session
+
+	paused, retrying atomic.Bool
+
+	intake    intake // belongs to the polling goroutine
+	committed int64  // belongs to the committer
+
+	mu     sync.Mutex
+	ledger ledger
+}
+
+func (p *partition) at(offset kafka.Offset) kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: &p.subscription.Topic, Partition: p.number, Offset: offset}
+}
+
+func (p *partition) add(entries []entry) {
+	p.mu.Lock()
+	p.ledger.add(entries)
+	p.mu.Unlock()
+	p.consumer.counts.received.Add(int64(len(entries)))
+	p.wake.raise()
+}
+
+func (p *partition) take(limit int, wanted func(*entry) bool) []*entry {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ledger.take(limit, wanted)
+}
+
+func (p *partition) giveBack(entries ...*entry) {
+	if len(entries) == 0 {
+		return
+	}
+	p.mu.Lock()
+	p.ledger.giveBack(entries)
+	p.mu.Unlock()
+	p.wake.raise()
+}
+
+// finish lets the commit point pass entries that were handled, or else were duplicates.
+func (p *partition) finish(entries ...*entry) {
+	var dropped int64
+	p.mu.Lock()
+	for _, e := range entries {
+		if p.ledger.finish(e) && !e.handled.Load() {
+			dropped++
+		}
+	}
+	p.mu.Unlock()
+	p.consumer.counts.duplicates.Add(dropped)
+	p.room.raise()
+	p.progress.raise()
+}
+
+// confirm finishes the oldest entries whose IDs are stored, without waiting for their batch, which
+// a slow target or a late acknowledgement may keep open.
+func (p *partition) confirm(ctx context.Context) {
+	for ctx.Err() == nil {
+		p.mu.Lock()
+		e := p.ledger.oldest()
+		p.mu.Unlock()
+		if e == nil || !e.covered.Load() {
+			return
+		}
+		if stored, err := p.consumer.settings.repository.Contains(ctx, e.id); err != nil || !stored {
+			return
+		}
+		p.finish(e)
+	}
+}
+
+func (p *partition) startOver(offset int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ledger.startOver(offset)
+}
+
+func (p *partition) commitPoint() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ledger.commitPoint()
+}
+
+func (p *partition) queued() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.ledger.window)
+}
+
+// fill returns the share of the queue limit in use, and whether the worker has run out of records.
+func (p *partition) fill() (share float64, starved bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := p.consumer.settings
+	share = max(float64(len(p.ledger.window))/float64(s.queueRecords), float64(p.ledger.bytes)/float64(s.queueBytes))
+	return share, len(p.ledger.waiting) == 0
+}

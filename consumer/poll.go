@@ -1,0 +1,158 @@
+package consumer
+
+import (
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/headers"
+)
+
+const (
+	// Records are handed to the workers this many at a time, or as soon as no more are at hand.
+	flushRecords = 256
+	flushBytes   = 256 << 10
+
+	idlePollMs   = 50
+	pausedPollMs = 5 // a paused partition is resumed between polls
+
+	// roomWait is how long a full partition may hold up the others before it is paused. A pause
+	// discards what librdkafka has fetched ahead, which a quick target would need at once.
+	roomWait = 20 * time.Millisecond
+)
+
+// intake gathers the records of one partition between flushes.
+type intake struct {
+	messages []*kafka.Message
+	last     int64 // the latest offset, or noOffset
+}
+
+func (s *session) poll() {
+	records, bytes := 0, 0
+	mostRecords, mostBytes := min(flushRecords, s.settings.queueRecords), min(flushBytes, s.settings.queueBytes)
+	for s.alive.Err() == nil {
+		timeout := idlePollMs
+		if records > 0 {
+			timeout = 0
+		} else if len(s.paused) > 0 {
+			timeout = pausedPollMs
+		}
+		switch event := s.client.Poll(timeout).(type) {
+		case *kafka.Message:
+			s.stage(event)
+			if records, bytes = records+1, bytes+sizeOf(event); records < mostRecords && bytes < mostBytes {
+				continue
+			}
+		case kafka.Error:
+			s.onError(event)
+		}
+		s.flush()
+		s.resumeDrained()
+		records, bytes = 0, 0
+	}
+}
+
+func (s *session) stage(m *kafka.Message) {
+	if fault, ok := m.TopicPartition.Error.(kafka.Error); ok { //nolint:errorlint // the client never wraps it
+		s.onError(fault)
+		return
+	}
+	p := s.partitions[place{*m.TopicPartition.Topic, m.TopicPartition.Partition}]
+	if p == nil {
+		return
+	}
+	offset := int64(m.TopicPartition.Offset)
+	if offset <= p.intake.last {
+		p.log.Warn().Int64("from", p.intake.last).Int64("to", offset).Msg("the log has shrunk or was replaced; rejoining")
+		p.startOver(offset)
+		s.end()
+		return
+	}
+	if !s.settings.keepTransportProtocol {
+		m.Headers = headers.StripTransportProtocol(m.Headers)
+	}
+	if len(p.intake.messages) == 0 {
+		s.staged = append(s.staged, p)
+	}
+	p.intake.messages, p.intake.last = append(p.intake.messages, m), offset
+}
+
+func (s *session) flush() {
+	for _, p := range s.staged {
+		entries := make([]entry, len(p.intake.messages))
+		for i, m := range p.intake.messages {
+			entries[i].message, entries[i].offset, entries[i].size = m, int64(m.TopicPartition.Offset), sizeOf(m)
+		}
+		clear(p.intake.messages)
+		p.intake.messages = p.intake.messages[:0]
+		p.add(entries)
+	}
+	var deadline time.Time
+	for _, p := range s.staged {
+		if share, _ := p.fill(); share < 1 || p.paused.Load() {
+			continue
+		}
+		if deadline.IsZero() {
+			deadline = time.Now().Add(roomWait)
+		}
+		if !p.awaitRoom(deadline) {
+			s.pause(p)
+		}
+	}
+	clear(s.staged)
+	s.staged = s.staged[:0]
+}
+
+func (p *partition) awaitRoom(deadline time.Time) bool {
+	for {
+		if share, _ := p.fill(); share < 1 {
+			return true
+		}
+		select {
+		case <-p.room:
+		case <-time.After(time.Until(deadline)):
+			return false
+		}
+	}
+}
+
+func (s *session) pause(p *partition) {
+	if err := s.client.Pause([]kafka.TopicPartition{p.at(0)}); err != nil {
+		p.log.Warn().Err(err).Msg("cannot pause a full partition; rejoining")
+		s.end()
+		return
+	}
+	p.paused.Store(true)
+	s.paused = append(s.paused, p)
+}
+
+func (s *session) resumeDrained() {
+	s.resume(func(p *partition) bool {
+		share, starved := p.fill()
+		return share <= 0.5 || share < 1 && starved
+	})
+}
+
+func (s *session) resume(due func(*partition) bool) {
+	s.paused = slices.DeleteFunc(s.paused, func(p *partition) bool {
+		if !due(p) {
+			return false
+		}
+		if err := s.client.Resume([]kafka.TopicPartition{p.at(0)}); err != nil {
+			p.log.Warn().Err(err).Msg("cannot resume a partition; rejoining")
+			s.end()
+		}
+		p.paused.Store(false)
+		return true
+	})
+}
+
+func sizeOf(m *kafka.Message) int {
+	const perHeader = 40 // a kafka.Header itself
+	size := len(m.Key) + len(m.Value)
+	for _, header := range m.Headers {
+		size += perHeader + len(header.Key) + len(header.Value)
+	}
+	return size
+}

@@ -1,0 +1,190 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// abortGrace is how long a target gets to notice that its context has ended.
+const abortGrace = 5 * time.Second
+
+// rebalance is called from inside Poll. The client drops what it returns.
+func (s *session) rebalance(client *kafka.Consumer, event kafka.Event) error {
+	if s.alive.Err() != nil {
+		return nil // the session gives up its partitions as it ends
+	}
+	cooperative := client.GetRebalanceProtocol() == "COOPERATIVE"
+	switch event := event.(type) {
+	case kafka.AssignedPartitions:
+		if err := s.assign(event.Partitions, cooperative); err != nil {
+			s.settings.logger.Warn().Err(s.client.Explain(err)).Msg("cannot take the assigned partitions; rejoining")
+			s.end()
+		}
+	case kafka.RevokedPartitions:
+		lost := client.AssignmentLost()
+		s.member.Store(cooperative && !lost)
+		s.revoke(event.Partitions, lost)
+	}
+	return nil
+}
+
+func (s *session) assign(assigned []kafka.TopicPartition, cooperative bool) error {
+	stored, err := s.storedOffsets(assigned)
+	if err != nil {
+		return err
+	}
+	starts, partitions := make([]kafka.TopicPartition, len(stored)), make([]*partition, len(stored))
+	for i, offset := range stored {
+		id, known := s.topicIDs[*offset.Topic]
+		if !known {
+			return fmt.Errorf("topic %s is new", *offset.Topic)
+		}
+		start, note := chooseStart(offset, id, s.settings.cut)
+		partitions[i] = s.newPartition(offset, start, note)
+		starts[i] = partitions[i].at(start)
+	}
+	if cooperative {
+		err = s.client.IncrementalAssign(starts)
+	} else {
+		err = s.client.Assign(starts)
+	}
+	if err != nil {
+		return err
+	}
+
+	for _, p := range partitions {
+		p.working, p.abort = context.WithCancel(context.WithoutCancel(s.alive))
+		p.stopping, p.stop = context.WithCancel(s.alive)
+		s.partitions[place{p.subscription.Topic, p.number}] = p
+		go p.work()
+	}
+	s.publishPartitions()
+	s.member.Store(true)
+	s.committer.progress.raise() // a move to a cut is to be noted at once
+	s.settings.logger.Info().Str("partitions", fmt.Sprint(starts)).Msg("assigned")
+	return nil
+}
+
+func (s *session) storedOffsets(partitions []kafka.TopicPartition) ([]kafka.TopicPartition, error) {
+	if len(partitions) == 0 {
+		return nil, nil
+	}
+	stored, err := s.client.Committed(partitions, int(requestTimeout.Milliseconds()))
+	if err == nil {
+		err = partitionErrors(stored)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read the group's offsets: %w", err)
+	}
+	return stored, nil
+}
+
+func (s *session) newPartition(stored kafka.TopicPartition, start kafka.Offset, note commitNote) *partition {
+	i := slices.Index(s.settings.topics(), *stored.Topic)
+	p := &partition{
+		consumer:     s.Consumer,
+		subscription: &s.settings.subscriptions[i],
+		number:       stored.Partition,
+		note:         note,
+		log:          s.settings.logger.With().Str("topic", *stored.Topic).Int32("partition", stored.Partition).Logger(),
+		unanswered:   s.unanswered,
+		stopped:      make(chan struct{}),
+		wake:         newSignal(),
+		room:         newSignal(),
+		progress:     s.committer.progress,
+		intake:       intake{last: noOffset},
+		committed:    noOffset,
+		ledger:       newLedger(max(int64(start), noOffset)),
+	}
+	if start == stored.Offset && note == parseNote(stored.Metadata) {
+		p.committed = int64(start)
+	}
+	return p
+}
+
+// revoke lets running work finish even if the partitions are lost: its lease still keeps their new
+// owner from repeating it.
+func (s *session) revoke(revoked []kafka.TopicPartition, lost bool) {
+	var partitions []*partition
+	for _, at := range revoked {
+		if p := s.partitions[place{*at.Topic, at.Partition}]; p != nil {
+			partitions = append(partitions, p)
+		}
+	}
+	// librdkafka would keep a partition paused into its next assignment.
+	s.resume(func(p *partition) bool { return slices.Contains(partitions, p) })
+	if err := s.giveUp(partitions, !lost); err != nil {
+		s.settings.logger.Warn().Err(err).Msg("the partitions' next owner will read some records again")
+	}
+	s.settings.logger.Info().Int("partitions", len(partitions)).Bool("lost", lost).Msg("revoked")
+}
+
+// giveUp settles the partitions' work, commits it if it still may, and forgets them.
+func (s *session) giveUp(partitions []*partition, commit bool) error {
+	if len(partitions) == 0 {
+		return nil
+	}
+	forget := func() {
+		for _, p := range partitions {
+			delete(s.partitions, place{p.subscription.Topic, p.number})
+		}
+		s.staged = slices.DeleteFunc(s.staged, func(p *partition) bool { return slices.Contains(partitions, p) })
+		s.publishPartitions()
+	}
+	if !commit {
+		forget()
+		return s.drain(partitions)
+	}
+	defer forget()
+	return errors.Join(s.drain(partitions), s.committer.flush())
+}
+
+func (s *session) drain(partitions []*partition) error {
+	for _, p := range partitions {
+		p.stop()
+	}
+	if awaitStopped(partitions, s.settings.drainTimeout) == nil {
+		return nil
+	}
+	for _, p := range partitions {
+		p.abort()
+	}
+	if p := awaitStopped(partitions, min(abortGrace, s.settings.drainTimeout)); p != nil {
+		return fmt.Errorf("abandoned work on %s partition %d: the target ignores its context, or the state topic is unreachable",
+			p.subscription.Topic, p.number)
+	}
+	return nil
+}
+
+// awaitStopped returns a partition whose worker did not end in time, or nil.
+func awaitStopped(partitions []*partition, timeout time.Duration) *partition {
+	expired := time.After(timeout)
+	for _, p := range partitions {
+		select {
+		case <-p.stopped:
+		case <-expired:
+			return p
+		}
+	}
+	return nil
+}
+
+func (s *session) publishPartitions() {
+	s.snapshot.Store(new(slices.Collect(maps.Values(s.partitions))))
+}
+
+func partitionErrors(partitions []kafka.TopicPartition) error {
+	var faults []error
+	for _, p := range partitions {
+		if p.Error != nil {
+			faults = append(faults, fmt.Errorf("%s partition %d: %w", *p.Topic, p.Partition, p.Error))
+		}
+	}
+	return errors.Join(faults...)
+}

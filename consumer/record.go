@@ -1,0 +1,85 @@
+package consumer
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// Record is one delivery of a Kafka record to the target. Its methods are safe for concurrent use,
+// also after the target has returned.
+type Record struct {
+	message   *kafka.Message
+	id        string
+	attempt   int
+	duplicate bool
+
+	batch    *batch
+	position int
+	awaited  bool // the batch waits for an answer to this delivery; guarded by batch.mu
+}
+
+// RecordFrom returns the record that the target was called for, or nil if ctx is not the target's
+// context nor derived from it.
+func RecordFrom(ctx context.Context) *Record {
+	record, _ := ctx.Value(recordKey{}).(*Record)
+	return record
+}
+
+// ID returns the ID by which the record is deduplicated.
+func (r *Record) ID() string { return r.id }
+
+// Attempt counts this member's tries of the record, from 1.
+func (r *Record) Attempt() int { return r.attempt }
+
+// Duplicate reports whether the record would have been dropped, but for [Builder.WithObserveMode].
+func (r *Record) Duplicate() bool { return r.duplicate }
+
+// Message returns a copy of the raw record. Changing it affects neither the ID, nor a retry, nor a
+// dead letter.
+func (r *Record) Message() *kafka.Message { return cloneMessage(r.message) }
+
+// Ack says, with [CommitManual], that the record's work is done: its ID is stored, and then its
+// offset may be committed. Ack does not wait for either.
+//
+// Only the first Ack or Nack of a delivery counts. Neither does anything in the other modes, or once
+// the partition has left this member, whose successor gets the record again.
+func (r *Record) Ack() { r.batch.answer(r, nil) }
+
+// Nack says, with [CommitManual], that the record's work failed, as if the target had returned err.
+// The record is tried again, behind the records that were delivered meanwhile.
+func (r *Record) Nack(err error) {
+	if err == nil {
+		err = errors.New("not acknowledged")
+	}
+	r.batch.answer(r, err)
+}
+
+type recordKey struct{}
+
+// delivery is the target's context. It holds the record itself, so that a batch needs one
+// allocation for all of them.
+type delivery struct {
+	context.Context
+	record Record
+}
+
+func (d *delivery) Value(key any) any {
+	if key == (recordKey{}) {
+		return &d.record
+	}
+	return d.Context.Value(key)
+}
+
+func cloneMessage(m *kafka.Message) *kafka.Message {
+	clone := *m
+	clone.TopicPartition.Topic = new(*m.TopicPartition.Topic)
+	clone.Key, clone.Value, clone.Headers = bytes.Clone(m.Key), bytes.Clone(m.Value), slices.Clone(m.Headers)
+	for i := range clone.Headers {
+		clone.Headers[i].Value = bytes.Clone(clone.Headers[i].Value)
+	}
+	return &clone
+}

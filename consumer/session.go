@@ -1,0 +1,204 @@
+package consumer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/kafkaclient"
+)
+
+// requestTimeout bounds each request that polling, or a stop, has to wait for.
+const requestTimeout = 5 * time.Second
+
+// session is the life of one Kafka client. It ends with the consumer, or when a subscribed topic
+// is created or replaced, after which the client's positions would mean nothing.
+type session struct {
+	*Consumer
+	client     *kafkaclient.Consumer
+	admin      *kafka.AdminClient
+	committer  *committer
+	unanswered *unanswered
+
+	alive    context.Context
+	end      context.CancelFunc
+	topicIDs map[string]string // of the topics that existed at the start
+	member   atomic.Bool
+
+	// Only the polling goroutine uses these.
+	partitions map[place]*partition
+	staged     []*partition // those with records in their intake
+	paused     []*partition
+
+	snapshot atomic.Pointer[[]*partition] // of partitions, for other goroutines
+}
+
+type place struct {
+	topic     string
+	partition int32
+}
+
+func (s *settings) groupClientOptions() kafkaclient.Options {
+	return kafkaclient.Options{
+		User:   s.base,
+		Logger: s.logger,
+		Defaults: kafka.ConfigMap{
+			"fetch.wait.max.ms":                  100, // a resumed partition waits behind the others' idle fetch
+			"fetch.queue.backoff.ms":             10,
+			"queued.max.messages.kbytes":         16 << 10,
+			"topic.metadata.refresh.interval.ms": 30_000,
+		},
+		Required: kafka.ConfigMap{
+			"group.id":                 s.group,
+			"enable.auto.commit":       false,
+			"enable.auto.offset.store": false,
+			"auto.offset.reset":        "earliest",
+			"allow.auto.create.topics": false,
+		},
+	}
+}
+
+func newSession(c *Consumer) (*session, error) {
+	client, err := kafkaclient.NewConsumer(c.settings.groupClientOptions())
+	if err != nil {
+		return nil, err
+	}
+	admin, err := kafka.NewAdminClientFromConsumer(client.Consumer)
+	if err != nil {
+		return nil, errors.Join(err, client.Close())
+	}
+	s := &session{Consumer: c, client: client, admin: admin, partitions: map[place]*partition{}}
+	s.committer = newCommitter(s)
+	if c.settings.commitMode == CommitManual && c.settings.deduplicates {
+		s.unanswered = &unanswered{holders: map[string]holder{}}
+	}
+	return s, nil
+}
+
+// run returns what kept the session from ending cleanly. Fatal errors go to Consumer.fail.
+func (s *session) run(ctx context.Context, start StartOffset) error {
+	s.alive, s.end = context.WithCancel(ctx)
+	var helpers sync.WaitGroup
+	if s.join(start) {
+		helpers.Go(s.committer.run)
+		helpers.Go(s.confirmLoop)
+		helpers.Go(s.watchTopics)
+		s.poll()
+	}
+	s.end()
+	s.member.Store(false)
+	err := s.giveUp(s.assigned(), true)
+	s.committer.stop()
+	return errors.Join(err, s.closeClient(&helpers))
+}
+
+// join subscribes as soon as the brokers answer, and reports false if the session ended first.
+func (s *session) join(start StartOffset) bool {
+	for {
+		err := s.prepare(start)
+		if err == nil {
+			break
+		}
+		s.drainErrors()
+		if s.alive.Err() != nil {
+			return false
+		}
+		if isRefusal(err) {
+			s.fail(refusal(s.client.Explain(err)))
+			return false
+		}
+		s.settings.logger.Warn().Err(s.client.Explain(err)).Msg("waiting for Kafka")
+		if !sleep(s.alive, rejoinPause) {
+			return false
+		}
+	}
+	if err := s.client.SubscribeTopics(s.settings.topics(), s.rebalance); err != nil {
+		s.fail(fmt.Errorf("subscribe: %w", err))
+		return false
+	}
+	return true
+}
+
+func (s *session) prepare(start StartOffset) error {
+	topics, err := s.describeTopics()
+	if err != nil {
+		return err
+	}
+	s.topicIDs = map[string]string{}
+	for _, topic := range topics {
+		s.topicIDs[topic.Name] = topicID(topic)
+	}
+	if start == StartStored {
+		return nil
+	}
+	return s.moveGroup(start, topics)
+}
+
+// drainErrors reads what the client has to say before it has subscribed. Bad credentials are fatal
+// only here: later they may be a passing fault of the brokers' identity provider.
+func (s *session) drainErrors() {
+	for event := s.client.Poll(0); event != nil; event = s.client.Poll(0) {
+		fault, ok := event.(kafka.Error)
+		if !ok {
+			continue
+		}
+		s.client.Note(fault)
+		if kafkaclient.HasCode(fault, kafka.ErrAuthentication, kafka.ErrSaslAuthenticationFailed) {
+			s.fail(fmt.Errorf("log in to Kafka: %w; check sasl.mechanism and the credentials", s.client.Explain(fault)))
+		}
+	}
+}
+
+// onError takes an error event. librdkafka recovers from most by itself.
+func (s *session) onError(fault kafka.Error) {
+	s.client.Note(fault)
+	err := s.client.Explain(fault)
+	switch {
+	case fault.IsFatal():
+		s.fail(fmt.Errorf("the Kafka client cannot go on: %w", err))
+	case isRefusal(fault):
+		s.fail(refusal(err))
+	default:
+		s.settings.logger.Warn().Err(err).Msg("Kafka reports a fault")
+	}
+}
+
+// isRefusal reports whether only a change of rights or settings will cure err.
+func isRefusal(err error) bool {
+	return kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed, kafka.ErrGroupAuthorizationFailed,
+		kafka.ErrInvalidSessionTimeout, kafka.ErrInvalidGroupID, kafka.ErrInconsistentGroupProtocol)
+}
+
+func refusal(err error) error {
+	return fmt.Errorf("the brokers refuse this consumer: %w; it needs Read on its topics and its group, "+
+		"and group settings that the brokers and the other members accept", err)
+}
+
+// closeClient closes the client once nothing uses it. A commit cannot be interrupted, so one that
+// waits for an unreachable broker leaves the closing to the background.
+func (s *session) closeClient(helpers *sync.WaitGroup) error {
+	idle, closed := make(chan struct{}), make(chan error, 1)
+	go func() {
+		helpers.Wait()
+		close(idle)
+		closed <- s.client.Close()
+	}()
+	select {
+	case <-idle:
+		return <-closed
+	case <-time.After(requestTimeout):
+		return kafkaclient.ErrAbandoned
+	}
+}
+
+func (s *session) assigned() []*partition {
+	if list := s.snapshot.Load(); list != nil {
+		return *list
+	}
+	return nil
+}

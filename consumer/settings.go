@@ -1,0 +1,146 @@
+package consumer
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/cutreader"
+)
+
+// settings is what the builder gathers. It does not change once settled.
+type settings struct {
+	base          kafka.ConfigMap
+	group         string
+	target        Subscriber
+	subscriptions []Subscription
+	logger        zerolog.Logger
+
+	repository   Repository
+	deduplicates bool
+	observe      bool
+
+	id                    func(*kafka.Message) string
+	decode                func(string, []byte) (any, error)
+	keepTransportProtocol bool
+
+	commitMode     CommitMode
+	commitInterval time.Duration
+	start          StartOffset
+	cut            *startCut
+
+	firstBackoff, longestBackoff time.Duration
+	deadLetter                   *deadLetterPolicy
+	queueRecords, queueBytes     int
+	drainTimeout                 time.Duration
+}
+
+// settle returns a checked copy of the settings.
+func (s settings) settle() (*settings, error) {
+	var faults faultList
+	s.checkRequired(&faults)
+	s.checkTopics(&faults)
+	s.checkStart(&faults)
+	s.checkLimits(&faults)
+	if err := s.groupClientOptions().Check(); err != nil {
+		faults = append(faults, fmt.Errorf("WithBaseConfig: %w", err))
+	} else if s.deadLetter != nil {
+		if err := s.deadLetterClientOptions().Check(); err != nil {
+			faults = append(faults, fmt.Errorf("WithBaseConfig, for dead letters: %w", err))
+		}
+	}
+	if len(faults) > 0 {
+		return nil, fmt.Errorf("build the consumer: %w", errors.Join(faults...))
+	}
+
+	s.subscriptions = slices.Clone(s.subscriptions)
+	s.logger = s.logger.With().Str("group", s.group).Logger()
+	if !s.deduplicates {
+		s.repository = noRepository{}
+	}
+	// A rebalance waits for the drain inside a poll, and a member that stops polling is evicted.
+	if ms, err := strconv.Atoi(fmt.Sprint(s.base["max.poll.interval.ms"])); err == nil {
+		s.drainTimeout = min(s.drainTimeout, time.Duration(ms)*time.Millisecond/3)
+	} else {
+		s.drainTimeout = min(s.drainTimeout, defaultMaxPollInterval/3)
+	}
+	return &s, nil
+}
+
+const defaultMaxPollInterval = 5 * time.Minute
+
+type faultList []error
+
+func (f *faultList) require(ok bool, format string, args ...any) {
+	if !ok {
+		*f = append(*f, fmt.Errorf(format, args...))
+	}
+}
+
+func (s *settings) checkRequired(faults *faultList) {
+	faults.require(strings.TrimSpace(s.group) != "", "no group: call WithGroupID")
+	faults.require(!isNil(s.target), "no target: call WithTarget")
+	faults.require(s.decode != nil, "WithDecoder was given nil")
+	faults.require(!s.deduplicates || !isNil(s.repository), "WithRepository was given nil")
+	faults.require(s.deduplicates || !s.observe, "observe mode cannot tell duplicates without WithRepository")
+}
+
+var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+
+func (s *settings) checkTopics(faults *faultList) {
+	const rule = "is not a topic's exact name: use 1 to 249 letters, digits, dots, dashes and underscores"
+	topics := s.topics()
+	faults.require(len(topics) > 0, "no topic: call WithSubscription")
+	for i, topic := range topics {
+		faults.require(topicName.MatchString(topic), "subscription %.256q %s", topic, rule)
+		faults.require(!slices.Contains(topics[:i], topic), "topic %.256q is subscribed to twice", topic)
+	}
+	if policy := s.deadLetter; policy != nil {
+		faults.require(topicName.MatchString(policy.topic), "dead-letter topic %.256q %s", policy.topic, rule)
+		faults.require(!slices.Contains(topics, policy.topic),
+			"dead-letter topic %.256q is also subscribed to, so its records would go round forever", policy.topic)
+		faults.require(policy.tries >= 1, "WithDeadLetter needs at least 1 try, not %d", policy.tries)
+	}
+}
+
+func (s *settings) checkStart(faults *faultList) {
+	faults.require(s.start >= StartStored && s.start <= StartLatest, "unknown start offset %d", s.start)
+	if s.cut == nil {
+		return
+	}
+	faults.require(s.start == StartStored, "WithStartCut and WithStartOffset both say where to start: use one")
+	faults.require(s.cut.status == cutreader.Complete, "the cut is %s: start from a complete one", s.cut.status)
+	faults.require(slices.ContainsFunc(s.topics(), s.cut.covers), "the cut covers none of the subscribed topics")
+}
+
+func (s *settings) checkLimits(faults *faultList) {
+	faults.require(s.commitMode >= CommitAfterProcess && s.commitMode <= CommitManual, "unknown commit mode %d", s.commitMode)
+	faults.require(s.commitInterval > 0, "the commit interval must be positive, not %s", s.commitInterval)
+	faults.require(s.firstBackoff > 0 && s.firstBackoff <= s.longestBackoff,
+		"the retry backoff must be positive and not shrink, but goes from %s to %s", s.firstBackoff, s.longestBackoff)
+	faults.require(s.queueRecords > 0 && s.queueBytes > 0,
+		"the queue limits must be positive, not %d records and %d bytes", s.queueRecords, s.queueBytes)
+	faults.require(s.drainTimeout > 0, "the drain timeout must be positive, not %s", s.drainTimeout)
+}
+
+func (s *settings) topics() []string {
+	topics := make([]string, len(s.subscriptions))
+	for i, subscription := range s.subscriptions {
+		topics[i] = subscription.Topic
+	}
+	return topics
+}
+
+// isNil also catches a nil pointer or function inside an interface.
+func isNil(v any) bool {
+	value := reflect.ValueOf(v)
+	return v == nil || (value.Kind() == reflect.Pointer || value.Kind() == reflect.Func) && value.IsNil()
+}

@@ -1,0 +1,114 @@
+package consumer_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/consumer"
+	"github.com/seenlog/seenlog/cutreader"
+	"github.com/seenlog/seenlog/internal/recordtest"
+)
+
+func (b *bed) sendWithoutIDs(values ...string) {
+	b.Helper()
+	records := recordtest.Events(0, values...)
+	for _, record := range records {
+		record.Headers = []kafka.Header{}
+	}
+	b.Write(source, records...)
+}
+
+// The new topic is shorter than the old position, as long, or longer: each misleads in its own way.
+func TestNoRecordOfARecreatedTopicIsSkipped(t *testing.T) {
+	for _, running := range []bool{true, false} {
+		for _, count := range []int{3, 10, 15} {
+			t.Run(fmt.Sprintf("running=%v/%d", running, count), func(t *testing.T) {
+				b := newBed(t, 1)
+				b.sendWithoutIDs(recordtest.IDs("old", 10)...)
+				c := b.start(b.builder(nil))
+				b.awaitCommit(0, 10)
+				if !running {
+					must(t, c.Stop())
+				}
+				must(t, b.cluster.DeleteTopic(source))
+				must(t, b.cluster.CreateTopic(source, 1, nil))
+				fresh := recordtest.IDs("new", count)
+				b.sendWithoutIDs(fresh...)
+				if !running {
+					// A commit that was under way can outlive the topic's deletion.
+					b.Commit(group, source, 0, 10, "seenlog topic=earlier cut=")
+					b.start(b.builder(nil))
+				}
+				b.await("every new record", func() bool {
+					handled := b.handled()
+					return !slices.ContainsFunc(fresh, func(value string) bool { return !slices.Contains(handled, value) })
+				})
+			})
+		}
+	}
+}
+
+func TestAStoredOffsetOutOfRangeSkipsNothing(t *testing.T) {
+	for _, stored := range []int64{1, 500} {
+		t.Run(fmt.Sprint(stored), func(t *testing.T) {
+			b := newBed(t, 1)
+			ids := recordtest.IDs("e", 10)
+			b.send(0, ids...)
+			must(t, b.cluster.DeleteRecords(source, 0, 4))
+			b.Commit(group, source, 0, stored, "")
+			b.start(b.builder(nil))
+			b.awaitCommit(0, 10)
+			b.expectHandled(ids[4:]...)
+		})
+	}
+}
+
+func TestATopicThatAppearsLaterIsReadFromItsStart(t *testing.T) {
+	b := newBed(t, 1)
+	c := b.start(b.builder(nil).WithSubscription(consumer.Subscription{Topic: "later"}).WithStartOffset(consumer.StartLatest))
+	b.awaitPartitions(c, 1)
+	must(t, b.cluster.CreateTopic("later", 1, nil))
+	b.Write("later", recordtest.Event(0, "a"))
+	b.awaitHandled(1)
+}
+
+func TestStartOffsetsMoveOnlyAGroupWithoutMembers(t *testing.T) {
+	b := newBed(t, 1)
+	b.send(0, "before")
+	latest := b.start(b.plain(nil).WithStartOffset(consumer.StartLatest))
+	b.awaitPartitions(latest, 1)
+	b.send(0, "after")
+	b.awaitCommit(0, 2)
+
+	joiner := b.start(b.plain(nil).WithStartOffset(consumer.StartEarliest))
+	b.await("the second member", func() bool { return joiner.Stats().State == consumer.StateRunning })
+	must(t, latest.Stop())
+	b.send(0, "last")
+	b.awaitCommit(0, 3)
+	must(t, joiner.Stop())
+	b.expectHandled("after", "last")
+
+	b.start(b.plain(nil).WithStartOffset(consumer.StartEarliest))
+	b.awaitHandled(5)
+	b.expectHandled("after", "last", "before", "after", "last")
+}
+
+func TestACutRewindsTheGroupOnce(t *testing.T) {
+	b := newBed(t, 1)
+	cut := cutreader.Cut{Group: "barrier", Epoch: 1, Topics: []cutreader.TopicOffsets{
+		{Name: source, Partitions: []cutreader.PartitionOffset{{Partition: 0, Offset: 1}}},
+	}}
+	b.send(0, "a")
+	for i, builder := range []*consumer.Builder{
+		b.plain(nil), b.plain(nil).WithStartCut(cut), b.plain(nil).WithStartCut(cut), b.plain(nil), b.plain(nil).WithStartCut(cut),
+	} {
+		b.send(0, fmt.Sprint(i))
+		c := b.start(builder)
+		b.awaitCommit(0, int64(i+2))
+		must(t, c.Stop())
+	}
+	b.expectHandled("a", "0", "0", "1", "2", "3", "4")
+}

@@ -1,0 +1,114 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/kafkaclient"
+)
+
+const watchInterval = time.Second
+
+// describeTopics returns the subscribed topics that exist.
+func (s *session) describeTopics() ([]kafka.TopicDescription, error) {
+	ctx, cancel := context.WithTimeout(s.alive, requestTimeout)
+	defer cancel()
+	result, err := s.admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames(s.settings.topics()))
+	if err != nil {
+		return nil, fmt.Errorf("describe the subscribed topics: %w", err)
+	}
+	var topics []kafka.TopicDescription
+	for _, topic := range result.TopicDescriptions {
+		switch topic.Error.Code() {
+		case kafka.ErrNoError:
+			topics = append(topics, topic)
+		case kafka.ErrUnknownTopicOrPart:
+		default:
+			return nil, fmt.Errorf("describe topic %s: %w", topic.Name, topic.Error)
+		}
+	}
+	return topics, nil
+}
+
+// topicID is empty on brokers that give topics no IDs.
+func topicID(topic kafka.TopicDescription) string {
+	if topic.TopicID.GetMostSignificantBits() == 0 && topic.TopicID.GetLeastSignificantBits() == 0 {
+		return ""
+	}
+	return topic.TopicID.String()
+}
+
+// watchTopics ends the session when a topic appears or is replaced. librdkafka would carry its
+// position over into the new topic. Whatever is skipped or dropped before this notices is read
+// again, because commits name the old topic.
+func (s *session) watchTopics() {
+	for sleep(s.alive, watchInterval) {
+		topics, err := s.describeTopics()
+		if err != nil {
+			s.settings.logger.Debug().Err(err).Msg("cannot check the subscribed topics")
+		}
+		for _, topic := range topics {
+			if was, known := s.topicIDs[topic.Name]; !known || was != topicID(topic) {
+				s.settings.logger.Warn().Str("topic", topic.Name).Msg("the topic was created anew; rejoining to read it from its start")
+				s.end()
+			}
+		}
+	}
+}
+
+// moveGroup sets the group's offsets before joining it. The broker allows that only while the
+// group is empty, which is what keeps a member that joins later from moving it again.
+func (s *session) moveGroup(start StartOffset, topics []kafka.TopicDescription) error {
+	ctx, cancel := context.WithTimeout(s.alive, requestTimeout)
+	defer cancel()
+	offsets, err := s.listOffsets(ctx, start, topics)
+	if err != nil || len(offsets) == 0 {
+		return err
+	}
+	group := []kafka.ConsumerGroupTopicPartitions{{Group: s.settings.group, Partitions: offsets}}
+	result, err := s.admin.AlterConsumerGroupOffsets(ctx, group)
+	if err == nil {
+		err = partitionErrors(result.ConsumerGroupsTopicPartitions[0].Partitions)
+	}
+	if kafkaclient.HasCode(err, kafka.ErrUnknownMemberID, kafka.ErrIllegalGeneration, kafka.ErrRebalanceInProgress) {
+		s.settings.logger.Info().Msg("the group has members, so it goes on from its stored offsets")
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("move the group to its start offset: %w", err)
+	}
+	return nil
+}
+
+func (s *session) listOffsets(ctx context.Context, start StartOffset, topics []kafka.TopicDescription) ([]kafka.TopicPartition, error) {
+	spec := kafka.EarliestOffsetSpec
+	if start == StartLatest {
+		spec = kafka.LatestOffsetSpec
+	}
+	wanted := map[kafka.TopicPartition]kafka.OffsetSpec{}
+	for _, topic := range topics {
+		for _, partition := range topic.Partitions {
+			wanted[kafka.TopicPartition{Topic: &topic.Name, Partition: int32(partition.Partition)}] = spec
+		}
+	}
+	if len(wanted) == 0 {
+		return nil, nil
+	}
+	// An open transaction's records are still to come, so the end lies before them.
+	result, err := s.admin.ListOffsets(ctx, wanted, kafka.SetAdminIsolationLevel(kafka.IsolationLevelReadCommitted))
+	if err != nil {
+		return nil, fmt.Errorf("find the start offsets: %w", err)
+	}
+	var offsets []kafka.TopicPartition
+	for at, info := range result.ResultInfos {
+		if info.Error.Code() != kafka.ErrNoError {
+			return nil, fmt.Errorf("find the start offset of %s partition %d: %w", *at.Topic, at.Partition, info.Error)
+		}
+		note := commitNote{topicID: s.topicIDs[*at.Topic]}
+		offsets = append(offsets, kafka.TopicPartition{Topic: at.Topic, Partition: at.Partition, Offset: info.Offset, Metadata: new(note.String())})
+	}
+	return offsets, nil
+}

@@ -1,0 +1,159 @@
+package consumer
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+const (
+	largestBatch = 4096
+	// blindBatch is how far batches grow on duplicates alone, which say nothing about the target.
+	blindBatch = 32
+	// batchTime is how long the target should take over one batch. It bounds how long an ID is
+	// leased before its work starts.
+	batchTime = 50 * time.Millisecond
+)
+
+// nextBatchSize aims at batchTime, given what became of the last batch of so many entries. It
+// grows by steps, since a few quick records say little about the next thousand.
+func nextBatchSize(size, entries int, last report) int {
+	fits := int64(max(size, blindBatch))
+	if last.count > 0 {
+		fits = int64(last.count) * int64(batchTime) / max(int64(last.took), 1)
+	}
+	return int(max(1, min(fits, int64(max(size, 4*entries)), largestBatch)))
+}
+
+// worker feeds one partition's records to the target. Each batch runs in a goroutine of its own,
+// and the next starts when it has delivered its records, while their IDs are still being stored.
+type worker struct {
+	*partition
+	size    int
+	outage  *backoff.ExponentialBackOff // for a repository that does not answer
+	batches sync.WaitGroup
+}
+
+func (p *partition) work() {
+	defer close(p.stopped)
+	defer p.abort()
+	w := &worker{partition: p, size: 1, outage: newBackoff(100*time.Millisecond, 2*time.Second)}
+	w.sync()
+	for p.stopping.Err() == nil {
+		w.step()
+	}
+	w.batches.Wait()
+	w.storeHandled()
+}
+
+// sync learns what the partition's last owner stored, and what was forgotten since.
+func (w *worker) sync() {
+	for w.stopping.Err() == nil {
+		err := w.consumer.settings.repository.Sync(w.stopping)
+		if w.heed(w.stopping, err); err == nil {
+			return
+		}
+	}
+}
+
+func (w *worker) step() {
+	entries := w.next()
+	if len(entries) == 0 {
+		return
+	}
+	if wait := time.Until(entries[0].retryAt); wait > 0 {
+		w.size = 1
+		w.giveBack(entries...)
+		w.backOff(w.stopping, wait)
+		return
+	}
+
+	b := newBatch(w.partition)
+	if blocked := w.unanswered.admit(b, entries); blocked != nil {
+		select {
+		case <-blocked:
+		case <-w.stopping.Done():
+		}
+	}
+	if len(b.entries) == 0 {
+		return
+	}
+	w.batches.Go(b.run)
+	<-b.delivered
+	w.size = nextBatchSize(w.size, len(entries), b.report)
+	w.heed(w.stopping, b.report.err)
+}
+
+// next takes the entries of the next batch, or waits until there may be some. An entry that has
+// failed, or that is delivered without a lease, does not share a batch with fresh ones.
+func (w *worker) next() []*entry {
+	var first *entry
+	entries := w.take(w.size, func(e *entry) bool {
+		if first == nil {
+			first = e
+			return true
+		}
+		return first.failures == 0 && e.failures == 0 && e.duplicate == first.duplicate
+	})
+	if len(entries) == 0 {
+		select {
+		case <-w.wake:
+		case <-w.stopping.Done():
+		}
+	}
+	for _, e := range entries {
+		if e.id == "" {
+			e.id = identify(w.consumer.settings, e.message, w.note.topicID)
+		}
+	}
+	return entries
+}
+
+// storeHandled keeps trying, for as long as the drain allows, to store the IDs of work that is done.
+// The next owner would do that work again.
+func (w *worker) storeHandled() {
+	for w.working.Err() == nil {
+		b := newBatch(w.partition)
+		for _, e := range w.take(math.MaxInt, func(*entry) bool { return true }) {
+			if e.handled.Load() {
+				b.entries = append(b.entries, e)
+			}
+		}
+		if len(b.entries) == 0 {
+			return
+		}
+		err := b.store()
+		if w.heed(w.working, err); incurable(err) {
+			return
+		}
+	}
+}
+
+// heed waits out an error of the repository, or stops the consumer if waiting cannot cure it.
+func (w *worker) heed(ctx context.Context, err error) {
+	switch {
+	case err == nil:
+		w.outage.Reset()
+	case ctx.Err() != nil:
+	case incurable(err):
+		w.consumer.fail(fmt.Errorf("deduplicate %s partition %d: %w", w.subscription.Topic, w.number, err))
+		w.stop()
+	default:
+		w.log.Warn().Err(err).Msg("waiting for the repository")
+		w.backOff(ctx, w.outage.NextBackOff())
+	}
+}
+
+func (w *worker) backOff(ctx context.Context, wait time.Duration) {
+	w.retrying.Store(true)
+	defer w.retrying.Store(false)
+	sleep(ctx, wait)
+}
+
+func newBackoff(first, longest time.Duration) *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: 0.2}
+}

@@ -1,0 +1,158 @@
+// Package recordtest writes and reads records for tests, on any broker. Every
+// failure ends the test, so call it from the test's own goroutine.
+package recordtest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/internal/kafkaclient"
+)
+
+const patience = time.Minute
+
+// Client reaches one cluster.
+type Client struct {
+	tb      testing.TB
+	brokers []string
+	offsets map[string]*kafkaclient.Consumer // by group
+}
+
+func New(tb testing.TB, brokers []string) *Client {
+	return &Client{tb: tb, brokers: brokers, offsets: map[string]*kafkaclient.Consumer{}}
+}
+
+// Config returns the settings that reach the cluster.
+func (c *Client) Config() kafka.ConfigMap {
+	return kafka.ConfigMap{"bootstrap.servers": strings.Join(c.brokers, ",")}
+}
+
+// Event returns a record for a partition, with the ID as its event_id and its value.
+func Event(partition int, id string) *kafka.Message {
+	return &kafka.Message{
+		TopicPartition: kafka.TopicPartition{Partition: int32(partition)},
+		Value:          []byte(id),
+		Headers:        []kafka.Header{{Key: eventid.Header, Value: []byte(id)}},
+	}
+}
+
+// Events returns an Event for each ID.
+func Events(partition int, ids ...string) []*kafka.Message {
+	events := make([]*kafka.Message, len(ids))
+	for i, id := range ids {
+		events[i] = Event(partition, id)
+	}
+	return events
+}
+
+// IDs returns prefix0, prefix1 and so on.
+func IDs(prefix string, n int) []string {
+	ids := make([]string, n)
+	for i := range ids {
+		ids[i] = fmt.Sprint(prefix, i)
+	}
+	return ids
+}
+
+// Write returns once the records are stored, in order.
+func (c *Client) Write(topic string, records ...*kafka.Message) {
+	c.tb.Helper()
+	c.StartWriting(topic, records...)()
+}
+
+// StartWriting is Write in two steps. Each call has a new producer, which knows
+// nothing of earlier topics of the same name.
+func (c *Client) StartWriting(topic string, records ...*kafka.Message) (wait func()) {
+	c.tb.Helper()
+	reports := make(chan kafka.Event, len(records))
+	producer, err := kafkaclient.NewProducer(kafkaclient.Options{Brokers: c.brokers, Defaults: kafka.ConfigMap{
+		"max.in.flight": 1, "linger.ms": 2, "allow.auto.create.topics": false, "go.delivery.report.fields": "none",
+		"message.timeout.ms": int(patience.Milliseconds()), "queue.buffering.max.messages": 0,
+	}}, nil)
+	c.must(err)
+	c.tb.Cleanup(func() { producer.Close() })
+	// Asking at once spares the wait for librdkafka's next scan of unknown topics.
+	_, err = producer.GetMetadata(&topic, false, int(patience.Milliseconds()))
+	c.must(err)
+	for _, record := range records {
+		record.TopicPartition.Topic = &topic
+		c.must(producer.Produce(record, reports))
+	}
+	return func() {
+		c.tb.Helper()
+		defer producer.Close()
+		for range records {
+			c.must((<-reports).(*kafka.Message).TopicPartition.Error)
+		}
+	}
+}
+
+// Read returns all that a partition holds now.
+func (c *Client) Read(topic string, partition int) []*kafka.Message {
+	c.tb.Helper()
+	reader := c.consumer("recordtest")
+	defer reader.Close()
+	c.must(reader.Assign([]kafka.TopicPartition{{Topic: &topic, Partition: int32(partition), Offset: kafka.OffsetBeginning}}))
+	var records []*kafka.Message
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); {
+		switch event := reader.Poll(100).(type) {
+		case *kafka.Message:
+			records = append(records, event)
+		case kafka.PartitionEOF:
+			return records
+		}
+	}
+	c.tb.Fatalf("did not reach the end of %s partition %d", topic, partition)
+	return nil
+}
+
+// Committed returns a group's offset, or 0 if it has none.
+func (c *Client) Committed(group, topic string, partition int) int64 {
+	c.tb.Helper()
+	if c.offsets[group] == nil {
+		client := c.consumer(group)
+		c.offsets[group] = client
+		c.tb.Cleanup(func() { client.Close() })
+	}
+	stored, err := c.offsets[group].Committed([]kafka.TopicPartition{{Topic: &topic, Partition: int32(partition)}}, int(patience.Milliseconds()))
+	if kafkaclient.HasCode(err, kafka.ErrGroupIDNotFound) {
+		return 0
+	}
+	c.must(err)
+	c.must(stored[0].Error)
+	return max(0, int64(stored[0].Offset))
+}
+
+// Commit sets the offset of a group that has no members, as an operator's tool would.
+func (c *Client) Commit(group, topic string, partition int, offset int64, metadata string) {
+	c.tb.Helper()
+	client := c.consumer(group)
+	defer client.Close()
+	stored, err := client.CommitOffsets([]kafka.TopicPartition{
+		{Topic: &topic, Partition: int32(partition), Offset: kafka.Offset(offset), Metadata: &metadata},
+	})
+	c.must(err)
+	c.must(stored[0].Error)
+}
+
+func (c *Client) consumer(group string) *kafkaclient.Consumer {
+	c.tb.Helper()
+	client, err := kafkaclient.NewConsumer(kafkaclient.Options{Brokers: c.brokers, Defaults: kafka.ConfigMap{
+		"group.id": group, "enable.auto.commit": false, "enable.partition.eof": true, "fetch.wait.max.ms": 10,
+		"fetch.queue.backoff.ms": 10,
+	}})
+	c.must(err)
+	return client
+}
+
+func (c *Client) must(err error) {
+	c.tb.Helper()
+	if err != nil {
+		c.tb.Fatal(err)
+	}
+}

@@ -1,0 +1,101 @@
+package metrics_test
+
+import (
+	"maps"
+	"reflect"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+
+	"github.com/seenlog/seenlog/consumer"
+	"github.com/seenlog/seenlog/metrics"
+	"github.com/seenlog/seenlog/repository"
+)
+
+type fixed[S any] struct{ stats S }
+
+func (f fixed[S]) Stats() S { return f.stats }
+
+var (
+	repositoryStats = fixed[repository.Stats]{repository.Stats{
+		State: repository.StateLive, CacheSize: 2, CacheCapacity: 3, Pending: 4, Lag: 5, Horizon: 6500 * time.Millisecond,
+		CacheCounter: 7, Skipped: 8, Duplicates: 9, RacesLost: 10, LeasesLost: 11, Evictions: 12,
+	}}
+	consumerStats = fixed[consumer.Stats]{consumer.Stats{
+		State: consumer.StateRunning, Partitions: 2, Paused: 3, Retrying: 4, Queued: 5,
+		Received: 6, Handled: 7, Duplicates: 8, Failures: 9, DeadLettered: 10, Commits: 11, CommitFailures: 12,
+	}}
+)
+
+// Dashboards depend on the names, so each is spelled out.
+func TestEveryStatHasItsMetricAndPassesPromlint(t *testing.T) {
+	for prefix, test := range map[string]struct {
+		collector prometheus.Collector
+		stats     any
+		want      map[string]float64
+	}{
+		"seenlog_repository_": {metrics.NewRepositoryCollector(repositoryStats, nil), repositoryStats.stats, map[string]float64{
+			"state=live": 1, "cached_ids": 2, "capacity_ids": 3, "pending_ids": 4, "lag_records": 5, "horizon_seconds": 6.5,
+			"applied_records_total": 7, "skipped_records_total": 8, "duplicates_total": 9, "races_lost_total": 10,
+			"leases_lost_total": 11, "evictions_total": 12,
+		}},
+		"seenlog_consumer_": {metrics.NewConsumerCollector(consumerStats, nil), consumerStats.stats, map[string]float64{
+			"state=running": 1, "partitions": 2, "paused_partitions": 3, "retrying_partitions": 4, "queued_records": 5,
+			"received_total": 6, "handled_total": 7, "duplicates_total": 8, "failures_total": 9, "dead_letters_total": 10,
+			"commits_total": 11, "commit_failures_total": 12,
+		}},
+	} {
+		if problems, err := testutil.CollectAndLint(test.collector); err != nil || len(problems) > 0 {
+			t.Errorf("promlint on %s: %v, %v", prefix, problems, err)
+		}
+		if got := nonzeroValues(t, test.collector, prefix); !maps.Equal(got, test.want) {
+			t.Errorf("%s gives %v, want %v", prefix, got, test.want)
+		}
+		if fields := reflect.TypeOf(test.stats).NumField(); fields != len(test.want) {
+			t.Errorf("%T has %d fields, but there are %d metrics", test.stats, fields, len(test.want))
+		}
+	}
+}
+
+func nonzeroValues(t *testing.T, collector prometheus.Collector, prefix string) map[string]float64 {
+	t.Helper()
+	registry := prometheus.NewPedanticRegistry()
+	registry.MustRegister(collector)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	values := map[string]float64{}
+	for _, family := range families {
+		for _, metric := range family.GetMetric() {
+			name := family.GetName()[len(prefix):]
+			for _, label := range metric.GetLabel() {
+				name += "=" + label.GetValue()
+			}
+			if value := metric.GetGauge().GetValue() + metric.GetCounter().GetValue(); value != 0 {
+				values[name] = value
+			}
+		}
+	}
+	return values
+}
+
+func TestLabelsLetCollectorsShareARegistry(t *testing.T) {
+	registry := prometheus.NewPedanticRegistry()
+	for _, group := range []string{"billing", "mail"} {
+		if err := registry.Register(metrics.NewConsumerCollector(consumerStats, prometheus.Labels{"group": group})); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if n, err := testutil.GatherAndCount(registry, "seenlog_consumer_handled_total"); n != 2 || err != nil {
+		t.Errorf("got %d series and %v, want 2", n, err)
+	}
+}
+
+func TestABadLabelIsAnErrorAtRegistration(t *testing.T) {
+	if err := prometheus.NewRegistry().Register(metrics.NewConsumerCollector(consumerStats, prometheus.Labels{"state": "x"})); err == nil {
+		t.Error("a label that clashes with the collector's own was accepted")
+	}
+}

@@ -1,0 +1,34 @@
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/seenlog/seenlog/repository"
+)
+
+// Repository is what a collector needs of a [repository.Repository].
+type Repository interface {
+	Stats() repository.Stats
+}
+
+// NewRepositoryCollector returns the seenlog_repository_* metrics, each with the labels, which may be nil.
+func NewRepositoryCollector(source Repository, labels prometheus.Labels) prometheus.Collector {
+	type stats = repository.Stats
+	c := &collector[stats]{prefix: "seenlog_repository_", labels: labels, snapshot: source.Stats}
+	addStates(c, func(s stats) repository.State { return s.State }, repository.StateReplaying, repository.StateLive,
+		repository.StateDisconnected, repository.StateFailed, repository.StateClosed)
+
+	c.gauge("cached_ids", "IDs in the cache.", func(s stats) float64 { return float64(s.CacheSize) })
+	c.gauge("capacity_ids", "IDs that the cache can hold.", func(s stats) float64 { return float64(s.CacheCapacity) })
+	c.gauge("pending_ids", "IDs that calls are waiting for or working on.", func(s stats) float64 { return float64(s.Pending) })
+	c.gauge("lag_records", "Records of the state topic not yet applied.", func(s stats) float64 { return float64(s.Lag) })
+	c.gauge("horizon_seconds", "Age of the IDs now being evicted; 0 until one is.", func(s stats) float64 { return s.Horizon.Seconds() })
+
+	c.counter("applied_records", "Records of the state topic applied.", func(s stats) int64 { return s.CacheCounter })
+	c.counter("skipped_records", "Records of the state topic that could not be understood.", func(s stats) int64 { return s.Skipped })
+	c.counter("duplicates", "IDs that were asked for and had been seen.", func(s stats) int64 { return s.Duplicates })
+	c.counter("races_lost", "Writes that a rival's came before.", func(s stats) int64 { return s.RacesLost })
+	c.counter("leases_lost", "Leases that ran out during their work.", func(s stats) int64 { return s.LeasesLost })
+	c.counter("evictions", "IDs forgotten to make room.", func(s stats) int64 { return s.Evictions })
+	return c
+}
