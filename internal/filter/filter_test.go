@@ -91,7 +91,7 @@ func TestSlowInputComesOutAtOnce(t *testing.T) {
 	go func() { _, err := Run(ctx, repo, nil, from(input), out); ended <- err }()
 
 	lines := bufio.NewReader(printed)
-	for _, step := range [][2]string{{"a\n", "a\n"}, {"\n", "\n"}, {"a\nb\nhal", "b\n"}, {"f\n", "half\n"}} {
+	for _, step := range [][2]string{{"\n", "\n"}, {"a\n", "a\n"}, {"a\nb\nhal", "b\n"}, {"f\n", "half\n"}} {
 		fmt.Fprint(feed, step[0])
 		if got, err := lines.ReadString('\n'); got != step[1] {
 			t.Fatalf("after %q got %q, %v", step[0], got, err)

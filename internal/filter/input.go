@@ -93,16 +93,20 @@ func readLines(input Input, key Key, emit func(line) error) error {
 
 // decode turns UTF-16 with a byte-order mark into UTF-8, and leaves all else as it is.
 func decode(source io.Reader) (text io.Reader, utf16 bool) {
-	// BOMOverride waits for three bytes, which would hold back a short first line.
-	var first [1]byte
-	if _, err := io.ReadFull(source, first[:]); err != nil {
-		return failedReader{err}, false
+	// BOMOverride alone waits for three bytes, which would hold back a short first line.
+	buffered := bufio.NewReader(source)
+	start, err := buffered.Peek(1)
+	if err == nil && start[0] != '\n' {
+		start, err = buffered.Peek(2)
 	}
-	text = io.MultiReader(bytes.NewReader(first[:]), source)
-	if first[0] < 0xFE {
-		return text, false
+	switch {
+	case err != nil:
+		return io.MultiReader(bytes.NewReader(start), failedReader{err}), false
+	case string(start) == "\xff\xfe", string(start) == "\xfe\xff":
+		return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop)), true
+	default:
+		return buffered, false
 	}
-	return transform.NewReader(text, unicode.BOMOverride(transform.Nop)), true
 }
 
 type failedReader struct{ err error }

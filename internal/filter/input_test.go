@@ -36,7 +36,8 @@ func TestSavedFormsGiveTheSameLines(t *testing.T) {
 
 func TestOddLinesStayDistinct(t *testing.T) {
 	const lines = "\xff\n\xfe\n\x00seenlog/a\n\x00seenlog/b\na\na \nA\na\rb\n"
-	expectRun(t, newRepo(t), nil, "x\n"+lines+lines, "x\n"+lines, Summary{New: 9, Duplicates: 8})
+	expectRun(t, newRepo(t), nil, lines+lines, lines, Summary{New: 8, Duplicates: 8})
+	expectRun(t, newRepo(t), nil, "a", "a\n", Summary{New: 1})
 
 	const loneSurrogates = "\xff\xfe" + "\x00\xd8a\x00\n\x00" + "\x01\xd8a\x00\n\x00"
 	expectRun(t, newRepo(t), nil, loneSurrogates, "\uFFFDa\n\uFFFDa\n", Summary{WithoutID: 2})
