@@ -2,11 +2,13 @@ package main
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
 	"time"
 
+	"github.com/alecthomas/kong"
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/rs/zerolog"
 	"golang.org/x/text/encoding/unicode"
@@ -21,11 +23,11 @@ const (
 
 // connectionFlags say how to reach Kafka.
 type connectionFlags struct {
-	Brokers  []string      `group:"connection" short:"b" placeholder:"HOST:PORT" help:"Kafka brokers ($$SEENLOG_BROKERS)."`
-	Property []string      `group:"connection" short:"X" sep:"none" placeholder:"KEY=VALUE" help:"A librdkafka property, such as security.protocol=ssl; repeatable ($$SEENLOG_X_SECURITY_PROTOCOL and so on)."`
-	Config   string        `group:"connection" short:"F" env:"SEENLOG_CONFIG" placeholder:"FILE" help:"A file of librdkafka properties, as for kcat."`
-	Timeout  time.Duration `group:"connection" env:"SEENLOG_TIMEOUT" default:"30s" help:"The longest wait for an answer from Kafka."`
-	LogLevel string        `group:"connection" env:"SEENLOG_LOG_LEVEL" default:"warn" enum:"debug,info,warn,error,disabled" help:"What to log to stderr: ${enum}."`
+	Brokers  []string       `group:"connection" short:"b" placeholder:"HOST:PORT" help:"Kafka brokers ($$SEENLOG_BROKERS)."`
+	Property []propertyPair `group:"connection" short:"X" sep:"none" placeholder:"KEY=VALUE" help:"A librdkafka property, such as security.protocol=ssl; repeatable ($$SEENLOG_X_SECURITY_PROTOCOL and so on)."`
+	Config   string         `group:"connection" short:"F" env:"SEENLOG_CONFIG" placeholder:"FILE" help:"A file of librdkafka properties, as for kcat."`
+	Timeout  time.Duration  `group:"connection" env:"SEENLOG_TIMEOUT" default:"30s" help:"The longest wait for an answer from Kafka."`
+	LogLevel string         `group:"connection" env:"SEENLOG_LOG_LEVEL" default:"warn" enum:"debug,info,warn,error,disabled" help:"What to log to stderr: ${enum}."`
 }
 
 // connection is what the flags, the variables and the properties file add up to.
@@ -53,11 +55,8 @@ func (f *connectionFlags) connection(con *console) (connection, error) {
 		}
 	}
 	merged.readVariables(os.Environ())
-	for i, pair := range f.Property {
-		if !merged.setPair(pair) {
-			// The text stays out of the message: it may be a password.
-			return connection{}, usageErrorf("-X number %d is not KEY=VALUE", i+1)
-		}
+	for _, pair := range f.Property {
+		merged.set(pair.key, pair.value)
 	}
 	if len(f.Brokers) > 0 {
 		merged.set(brokersProperty, strings.Join(f.Brokers, ","))
@@ -89,14 +88,22 @@ func (p properties) set(key, value string) {
 	p[key] = value
 }
 
-func (p properties) setPair(pair string) bool {
-	key, value, found := strings.Cut(pair, "=")
+type propertyPair struct{ key, value string }
+
+// parsePair keeps the text out of its error: it may be a password.
+func parsePair(text string) (propertyPair, error) {
+	key, value, found := strings.Cut(text, "=")
 	key = strings.TrimSpace(key)
 	if !found || key == "" {
-		return false
+		return propertyPair{}, errors.New("expected KEY=VALUE")
 	}
-	p.set(key, strings.TrimSpace(value))
-	return true
+	return propertyPair{key, strings.TrimSpace(value)}, nil
+}
+
+// Decode refuses "-X sasl.password secret" before kong can quote the secret as a stray argument.
+func (p *propertyPair) Decode(ctx *kong.DecodeContext) (err error) {
+	*p, err = parsePair(ctx.Scan.Pop().String())
+	return err
 }
 
 // readVariables takes SEENLOG_X_SASL_PASSWORD as sasl.password, and so on.
@@ -129,9 +136,14 @@ func (p properties) readFile(path string) error {
 	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
 	for number := 1; lines.Scan(); number++ {
 		line := strings.TrimSpace(lines.Text())
-		if line != "" && line[0] != '#' && !p.setPair(unescape.Replace(line)) {
-			return fmt.Errorf("%s, line %d: expected KEY=VALUE", path, number)
+		if line == "" || line[0] == '#' {
+			continue
 		}
+		pair, err := parsePair(unescape.Replace(line))
+		if err != nil {
+			return fmt.Errorf("%s, line %d: %w", path, number, err)
+		}
+		p.set(pair.key, pair.value)
 	}
 	if err := lines.Err(); err != nil {
 		return fmt.Errorf("%s: %w", path, err)

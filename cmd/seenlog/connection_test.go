@@ -73,17 +73,20 @@ func TestUsageErrors(t *testing.T) {
 	seenlog(t, "stats", "-b", "127.0.0.1:1").expectFailure(t, exitUsage, "--topic")
 	seenlog(t, "filtre").expectFailure(t, exitUsage, `did you mean "filter"`)
 	for message, args := range map[string][]string{
-		"-X number 1 is not KEY=VALUE": {"-X", "hunter2"},
-		"line 2: expected KEY=VALUE":   {"-F", writeFile(t, "a=b\nhunter2\n")},
-		"no such file":                 {"-F", filepath.Join(t.TempDir(), "missing")},
-		"acks":                         {"-X", "acks=0", "-X", "sasl.password=hunter2"},
-		"not a Kafka topic name":       {"-t", "a b"},
-		"--capacity":                   {"--capacity=0"},
-		"--ttl":                        {"--ttl=-1s"},
-		"--timeout":                    {"--timeout=0s"},
-		"--lease-term":                 {"--lease-term=31s"},
-		"--partitions":                 {"--partitions=0"},
-		"--key":                        {"--key="},
+		"--property: expected KEY=VALUE": {"-X", "sasl.password", "-hunter2"},
+		"No such configuration property": {"-X", "sasl.pasword=hunter2"},
+		"from 1 to 1000000000":           {"--capacity=1000000001"},
+		"9999999 partitions":             {"--partitions=9999999"},
+		"line 2: expected KEY=VALUE":     {"-F", writeFile(t, "a=b\nhunter2\n")},
+		"no such file":                   {"-F", filepath.Join(t.TempDir(), "missing")},
+		"acks":                           {"-X", "acks=0", "-X", "sasl.password=hunter2"},
+		"not a Kafka topic name":         {"-t", "a b"},
+		"--capacity":                     {"--capacity=0"},
+		"--ttl":                          {"--ttl=1us"},
+		"--timeout":                      {"--timeout=0s"},
+		"--lease-term":                   {"--lease-term=31s"},
+		"--partitions":                   {"--partitions=0"},
+		"--key":                          {"--key="},
 	} {
 		r := seenlog(t, append([]string{"filter", "-b", "127.0.0.1:1", "-t", "seen"}, args...)...)
 		r.expectFailure(t, exitUsage, message)

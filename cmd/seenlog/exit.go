@@ -8,6 +8,10 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/kafkaclient"
 )
 
 // Scripts depend on these, and docs/cli.md lists them.
@@ -77,6 +81,9 @@ func (c *console) exitCode(ctx context.Context, err error) int {
 	case errors.As(err, &coded):
 		c.report(err)
 		return coded.code
+	case kafkaclient.HasCode(err, kafka.ErrInvalidArg): // librdkafka refused a property
+		c.report(err)
+		return exitUsage
 	default:
 		c.report(err)
 		return exitFailed

@@ -27,6 +27,7 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 			t.Errorf("the overview lacks %s: %+v", name, overview)
 		}
 		help := seenlog(t, name, "--help")
+		seenlog(t, "help", name).expect(t, exitOK, help.stdout)
 		if example := regexp.MustCompile(`(?s)Example.*\bseenlog ` + name + `\b`); help.code != exitOK || !example.MatchString(help.stdout) {
 			t.Errorf("%s --help has no example: %+v", name, help)
 		}

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"runtime"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -20,6 +21,7 @@ type commands struct {
 	Version kong.VersionFlag `help:"Print the version and exit."`
 
 	Filter filterCmd `cmd:"" group:"dedupe" help:"Print each line the first time that any process sees it."`
+	Relay  relayCmd  `cmd:"" group:"dedupe" help:"Copy a topic without its duplicates."`
 
 	Add      addCmd      `cmd:"" group:"ids" help:"Mark IDs as seen, and say which were new."`
 	Contains containsCmd `cmd:"" group:"ids" help:"Say whether IDs have been seen."`
@@ -45,6 +47,8 @@ func main() {
 func run(ctx context.Context, args []string, con *console) int {
 	if len(args) == 0 {
 		args = []string{"--help"}
+	} else if args[0] == "help" {
+		args = slices.Concat(args[1:], []string{"--help"})
 	}
 	answered := false // by --help or --version, which kong prints while it parses
 	parser, err := kong.New(&commands{},

@@ -10,6 +10,9 @@ import (
 	"github.com/seenlog/seenlog/repository"
 )
 
+// maxCapacity is the repository's limit, checked here so that the message names the flag.
+const maxCapacity = 1_000_000_000
+
 // topicFlags name a state topic and say how to reach it.
 type topicFlags struct {
 	Topic string `group:"connection" short:"t" env:"SEENLOG_TOPIC" required:"" placeholder:"TOPIC" help:"The state topic, which holds the seen IDs."`
@@ -28,7 +31,9 @@ func (f *topicFlags) config(con *console, more ...configFlags) (repository.Confi
 			return repository.Config{}, err
 		}
 	}
-	if err := existingTopic(cfg).Check(); err != nil {
+	topic := existingTopic(cfg)
+	topic.Create = &broadcast.Spec{Partitions: cfg.Partitions, ReplicationFactor: cfg.ReplicationFactor, Config: cfg.TopicConfig}
+	if err := topic.Check(); err != nil {
 		return repository.Config{}, exitError{exitUsage, err}
 	}
 	return cfg, nil
@@ -103,11 +108,11 @@ type windowFlags struct {
 }
 
 func (f windowFlags) apply(cfg *repository.Config) error {
-	if f.Capacity < 1 {
-		return usageErrorf("--capacity must be at least 1, not %d", f.Capacity)
+	if f.Capacity < 1 || f.Capacity > maxCapacity {
+		return usageErrorf("--capacity must be from 1 to %d, not %d", maxCapacity, f.Capacity)
 	}
-	if f.TTL < 0 {
-		return usageErrorf("--ttl must not be negative, as %s is", f.TTL)
+	if f.TTL != 0 && f.TTL < time.Millisecond {
+		return usageErrorf("--ttl must be at least 1ms, not %s", f.TTL)
 	}
 	cfg.Capacity, cfg.TTL = f.Capacity, f.TTL
 	return nil
