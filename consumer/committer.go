@@ -103,7 +103,7 @@ func (c *committer) commit() error {
 	if err != nil {
 		c.session.counts.commitFailures.Add(1)
 		if isRefusal(err) {
-			c.session.fail(refusal(err))
+			c.session.refused(err)
 		}
 		return fmt.Errorf("commit offsets: %w", c.session.client.Explain(err))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -109,7 +110,7 @@ func (s *session) join(start StartOffset) bool {
 			return false
 		}
 		if isRefusal(err) {
-			s.fail(refusal(s.client.Explain(err)))
+			s.refused(err)
 			return false
 		}
 		s.settings.logger.Warn().Err(s.client.Explain(err)).Msg("waiting for Kafka")
@@ -148,8 +149,8 @@ func (s *session) drainErrors() {
 			continue
 		}
 		s.client.Note(fault)
-		if kafkaclient.HasCode(fault, kafka.ErrAuthentication, kafka.ErrSaslAuthenticationFailed) {
-			s.fail(fmt.Errorf("log in to Kafka: %w; check sasl.mechanism and the credentials", s.client.Explain(fault)))
+		if kafkaclient.HasCode(fault, kafka.ErrAuthentication, kafka.ErrSaslAuthenticationFailed, kafka.ErrSsl) {
+			s.fail(fmt.Errorf("log in to Kafka: %w; check the sasl.* and ssl.* settings", s.client.Explain(fault)))
 		}
 	}
 }
@@ -162,7 +163,7 @@ func (s *session) onError(fault kafka.Error) {
 	case fault.IsFatal():
 		s.fail(fmt.Errorf("the Kafka client cannot go on: %w", err))
 	case isRefusal(fault):
-		s.fail(refusal(err))
+		s.refused(fault)
 	default:
 		s.settings.logger.Warn().Err(err).Msg("Kafka reports a fault")
 	}
@@ -171,12 +172,19 @@ func (s *session) onError(fault kafka.Error) {
 // isRefusal reports whether only a change of rights or settings will cure err.
 func isRefusal(err error) bool {
 	return kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed, kafka.ErrGroupAuthorizationFailed,
-		kafka.ErrInvalidSessionTimeout, kafka.ErrInvalidGroupID, kafka.ErrInconsistentGroupProtocol)
+		kafka.ErrInvalidSessionTimeout, kafka.ErrInconsistentGroupProtocol)
 }
 
-func refusal(err error) error {
-	return fmt.Errorf("the brokers refuse this consumer: %w; it needs Read on its topics and its group, "+
-		"and group settings that the brokers and the other members accept", err)
+// refused stops the consumer with an error for which isRefusal holds.
+func (s *session) refused(err error) {
+	fix := "check session.timeout.ms and partition.assignment.strategy against the brokers and the other members"
+	switch {
+	case kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed):
+		fix = "it needs Read on the topics " + strings.Join(s.settings.topics(), ", ")
+	case kafkaclient.HasCode(err, kafka.ErrGroupAuthorizationFailed):
+		fix = "it needs Read on that group"
+	}
+	s.fail(fmt.Errorf("the brokers refuse the consumer of group %q: %w; %s", s.settings.group, s.client.Explain(err), fix))
 }
 
 // closeClient closes the client once nothing uses it. A commit cannot be interrupted, so one that

@@ -37,7 +37,7 @@ func TestEveryStatHasItsMetricAndPassesPromlint(t *testing.T) {
 		want      map[string]float64
 	}{
 		"seenlog_repository_": {metrics.NewRepositoryCollector(repositoryStats, nil), repositoryStats.stats, map[string]float64{
-			"state=live": 1, "cached_ids": 2, "capacity_ids": 3, "pending_ids": 4, "lag_records": 5, "horizon_seconds": 6.5,
+			"state=live": 1, "cached_ids": 2, "capacity_ids": 3, "pending_writes": 4, "lag_records": 5, "horizon_seconds": 6.5,
 			"applied_records_total": 7, "skipped_records_total": 8, "duplicates_total": 9, "races_lost_total": 10,
 			"leases_lost_total": 11, "evictions_total": 12,
 		}},

@@ -20,7 +20,7 @@ func NewRepositoryCollector(source Repository, labels prometheus.Labels) prometh
 
 	c.gauge("cached_ids", "IDs in the cache.", func(s stats) float64 { return float64(s.CacheSize) })
 	c.gauge("capacity_ids", "IDs that the cache can hold.", func(s stats) float64 { return float64(s.CacheCapacity) })
-	c.gauge("pending_ids", "IDs that calls are waiting for or working on.", func(s stats) float64 { return float64(s.Pending) })
+	c.gauge("pending_writes", "Writes that wait to be read back.", func(s stats) float64 { return float64(s.Pending) })
 	c.gauge("lag_records", "Records of the state topic not yet applied.", func(s stats) float64 { return float64(s.Lag) })
 	c.gauge("horizon_seconds", "Age of the IDs now being evicted; 0 until one is.", func(s stats) float64 { return s.Horizon.Seconds() })
 

@@ -1,0 +1,70 @@
+package relay
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/kafkaclient"
+)
+
+// prepareTopics returns the target's partition count. A missing target gets the source's.
+func prepareTopics(ctx context.Context, producer *kafkaclient.Producer, cfg Config) (int32, error) {
+	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
+	defer cancel()
+	admin, err := kafka.NewAdminClientFromProducer(producer.Producer)
+	if err != nil {
+		return 0, err
+	}
+	source, err := partitionCount(ctx, admin, cfg.From)
+	if err != nil {
+		return 0, err
+	}
+	if source == 0 {
+		return 0, fmt.Errorf("the topic to copy, %q, does not exist", cfg.From)
+	}
+	target, err := partitionCount(ctx, admin, cfg.To)
+	if err != nil {
+		return 0, err
+	}
+	if target == 0 {
+		return source, createTarget(ctx, admin, cfg, source)
+	}
+	if target != source {
+		cfg.Logger.Warn().Int32("source", source).Int32("target", target).
+			Msg("the topics have different partition counts, so keys will not be where a producer would put them")
+	}
+	return target, nil
+}
+
+// partitionCount is 0 for a missing topic.
+func partitionCount(ctx context.Context, admin *kafka.AdminClient, topic string) (int32, error) {
+	result, err := admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames([]string{topic}))
+	if err != nil {
+		return 0, fmt.Errorf("describe topic %q: %w", topic, err)
+	}
+	found := result.TopicDescriptions[0]
+	if code := found.Error.Code(); code != kafka.ErrNoError && code != kafka.ErrUnknownTopicOrPart {
+		return 0, fmt.Errorf("describe topic %q: %w", topic, found.Error)
+	}
+	return int32(len(found.Partitions)), nil
+}
+
+func createTarget(ctx context.Context, admin *kafka.AdminClient, cfg Config, partitions int32) error {
+	results, err := admin.CreateTopics(ctx, []kafka.TopicSpecification{{
+		Topic:         cfg.To,
+		NumPartitions: int(partitions),
+		Config:        map[string]string{"message.timestamp.type": "CreateTime"},
+	}})
+	if err == nil && results[0].Error.Code() != kafka.ErrNoError {
+		err = results[0].Error
+	}
+	switch {
+	case err == nil:
+		cfg.Logger.Info().Str("topic", cfg.To).Int32("partitions", partitions).Msg("created the target topic")
+	case !kafkaclient.HasCode(err, kafka.ErrTopicAlreadyExists): // another relay may have come first
+		return fmt.Errorf("create the missing topic %q: %w", cfg.To, err)
+	}
+	return nil
+}
