@@ -9,6 +9,8 @@ package kafkatest
 import (
 	"fmt"
 	"math"
+	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -18,6 +20,8 @@ import (
 // Broker is a running embedded broker.
 type Broker struct {
 	cluster *kfake.Cluster
+	addrs   []string
+	closed  atomic.Bool
 }
 
 // An Option changes how a broker starts.
@@ -47,7 +51,7 @@ func Start(opts ...Option) (*Broker, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
-	return &Broker{cluster: cluster}, nil
+	return &Broker{cluster: cluster, addrs: cluster.ListenAddrs()}, nil
 }
 
 // New starts a broker that is closed when the test ends.
@@ -63,13 +67,16 @@ func New(tb testing.TB, opts ...Option) *Broker {
 
 // Brokers returns the bootstrap addresses.
 func (b *Broker) Brokers() []string {
-	return b.cluster.ListenAddrs()
+	return slices.Clone(b.addrs)
 }
 
 // CreateTopic creates a topic with the broker's default settings.
 func (b *Broker) CreateTopic(name string, partitions int) error {
 	if partitions < 1 || partitions > math.MaxInt16 {
 		return fmt.Errorf("create topic %q: %d partitions is not from 1 to %d", name, partitions, math.MaxInt16)
+	}
+	if b.closed.Load() {
+		return fmt.Errorf("create topic %q: the broker is closed", name)
 	}
 	if err := b.cluster.CreateTopic(name, int32(partitions), nil); err != nil {
 		return fmt.Errorf("create topic %q: %w", name, err)
@@ -79,5 +86,7 @@ func (b *Broker) CreateTopic(name string, partitions int) error {
 
 // Close stops the broker and drops its data. A second call does nothing.
 func (b *Broker) Close() {
-	b.cluster.Close()
+	if !b.closed.Swap(true) {
+		b.cluster.Close()
+	}
 }

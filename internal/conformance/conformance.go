@@ -1,0 +1,114 @@
+// Package conformance is the one suite that every kind of repository must pass:
+// in memory, on the embedded broker and on real Kafka, packed and not.
+package conformance
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+
+	"github.com/google/uuid"
+
+	"github.com/seenlog/seenlog/repository"
+)
+
+// env opens repositories for one test. Those on Kafka share a topic.
+type env struct {
+	*testing.T
+	brokers []string // nil for the in-memory repository
+	topic   string
+	packed  bool
+}
+
+type check struct {
+	name string
+	run  func(*env)
+}
+
+// RunInMemory runs the checks that need only one replica.
+func RunInMemory(t *testing.T) {
+	run(t, nil, slices.Concat(addChecks(), leaseChecks()))
+}
+
+// RunOnKafka runs every check against the brokers.
+func RunOnKafka(t *testing.T, brokers []string) {
+	run(t, brokers, slices.Concat(addChecks(), leaseChecks(), replicaChecks(), topicChecks()))
+}
+
+func run(t *testing.T, brokers []string, checks []check) {
+	for mode, packed := range map[string]bool{"plain": false, "packed": true} {
+		for _, c := range checks {
+			t.Run(mode+"/"+c.name, func(t *testing.T) {
+				t.Parallel()
+				c.run(&env{T: t, brokers: brokers, topic: "conformance-" + uuid.NewString(), packed: packed})
+			})
+		}
+	}
+}
+
+func (e *env) tryOpen(cfg repository.Config) (*repository.Repository, error) {
+	cfg.Brokers, cfg.Topic, cfg.Packed = e.brokers, e.topic, cfg.Packed != e.packed
+	if e.brokers == nil {
+		return repository.NewMemory(cfg)
+	}
+	return repository.Open(e.Context(), cfg)
+}
+
+// open returns a replica that is closed with the test. Packed in cfg asks for
+// the mode that the test is not run in.
+func (e *env) open(cfg repository.Config) *repository.Repository {
+	e.Helper()
+	r, err := e.tryOpen(cfg)
+	e.must(err)
+	e.Cleanup(func() {
+		if err := r.Close(); err != nil {
+			e.Error(err)
+		}
+	})
+	return r
+}
+
+func (e *env) must(err error) {
+	e.Helper()
+	if err != nil {
+		e.Fatal(err)
+	}
+}
+
+// want calls one of Add, Contains and Remove for each ID.
+func (e *env) want(want bool, call func(context.Context, string) (bool, error), ids ...string) {
+	e.Helper()
+	for _, id := range ids {
+		if got, err := call(e.Context(), id); got != want || err != nil {
+			e.Fatalf("ID %.40q: got %v, %v; want %v", id, got, err, want)
+		}
+	}
+}
+
+func (e *env) addAll(r *repository.Repository, ids []string) {
+	e.Helper()
+	first, err := r.AddBatch(e.Context(), ids)
+	e.must(err)
+	if i := slices.Index(first, false); i >= 0 {
+		e.Fatalf("ID %q was taken for a duplicate", ids[i])
+	}
+}
+
+func numbered(prefix string, n int) []string {
+	ids := make([]string, n)
+	for i := range ids {
+		ids[i] = fmt.Sprint(prefix, i)
+	}
+	return ids
+}
+
+// together runs n functions at once, and waits for them.
+func together(n int, fn func(i int)) {
+	var all sync.WaitGroup
+	for i := range n {
+		all.Go(func() { fn(i) })
+	}
+	all.Wait()
+}

@@ -1,0 +1,224 @@
+package repository
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+func newTestCore(cfg Config, writer uint64, partitions int32) *core {
+	c, err := newCore(cfg.settled(), newHasher(), writer)
+	if err != nil {
+		panic(err)
+	}
+	c.reset(partitions)
+	return c
+}
+
+// script drives a one-partition core by hand.
+type script struct {
+	*core
+}
+
+func newScript(cfg Config) script {
+	return script{newTestCore(cfg, 1, 1)}
+}
+
+// add starts an AddBatch and returns the records that it sends.
+func (s script) add(ids ...string) (*call, []broadcast.Record) {
+	keys, _ := s.hasher.ofAll(ids)
+	k := s.startAdd(ids, keys, 0)
+	s.submitSome(k, 0)
+	return k, s.flush(nil, 1<<10, 0)
+}
+
+func (s script) read(records ...broadcast.Record) {
+	for i := range records {
+		s.apply(&records[i], 0)
+	}
+}
+
+// answers runs a whole AddBatch with no rival.
+func (s script) answers(ids ...string) []bool {
+	k, sent := s.add(ids...)
+	s.read(sent...)
+	defer s.leave(k)
+	return results(k)
+}
+
+func results(k *call) (answers []bool) {
+	for _, o := range k.ops {
+		answers = append(answers, o.result)
+	}
+	return answers
+}
+
+func rival(action broadcast.Action, ids ...string) broadcast.Record {
+	return broadcast.Record{Action: action, IDs: ids}
+}
+
+func wantAnswers(t *testing.T, got []bool, want ...bool) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
+func TestRivalThatWasEvictedStillWins(t *testing.T) {
+	s := newScript(Config{Capacity: 1})
+	k, sent := s.add("a")
+	s.read(rival(broadcast.Add, "a"), rival(broadcast.Add, "b"), sent[0])
+	wantAnswers(t, results(k), false)
+}
+
+func TestGapFailsTheCallAndKeepsItsWin(t *testing.T) {
+	s := newScript(Config{})
+	k, sent := s.add("a")
+	s.read(rival(broadcast.Gap))
+	if !errors.Is(k.err, errGap) {
+		t.Fatalf("got %v, want the gap", k.err)
+	}
+	s.giveUpAdd(k)
+	s.read(sent...)
+	wantAnswers(t, s.answers("a"), true)
+	wantAnswers(t, s.answers("a"), false)
+}
+
+func TestRetryTakesTheWinOfTheTryThatItOvertakes(t *testing.T) {
+	s := newScript(Config{})
+	first, sentFirst := s.add("a")
+	s.giveUpAdd(first)
+	retry, sentRetry := s.add("a")
+	s.read(sentFirst[0], sentRetry[0])
+	wantAnswers(t, results(retry), true)
+	wantAnswers(t, s.answers("a"), false)
+}
+
+func TestFailedBatchKeepsOnlyWinsThatStillStand(t *testing.T) {
+	s := newScript(Config{})
+	k, sent := s.add("kept", "retaken", "refused")
+	s.read(sent[0], sent[1], rival(broadcast.Remove, "retaken"), rival(broadcast.Add, "retaken"))
+	s.writeFailed(0, sent[2].Token.Seq, errors.New("refused"))
+	s.giveUpAdd(k)
+
+	// A second failure must hand the win on again.
+	k, sent = s.add("kept", "other")
+	s.writeFailed(0, sent[0].Token.Seq, errors.New("refused"))
+	s.giveUpAdd(k)
+
+	wantAnswers(t, s.answers("kept", "kept", "retaken", "refused"), true, false, false, true)
+	if len(s.watches) != 0 || s.strays != 0 {
+		t.Errorf("%d watches and %d strays outlive a later record", len(s.watches), s.strays)
+	}
+}
+
+func TestRecordThatWasOvertakenFailsItsCall(t *testing.T) {
+	s := newScript(Config{})
+	missing, _ := s.add("a")
+	wantAnswers(t, s.answers("b"), true)
+	if !errors.Is(missing.err, errNotStored) {
+		t.Errorf("got %v, want errNotStored", missing.err)
+	}
+}
+
+func TestSmallerPartitionCountIsAdopted(t *testing.T) {
+	s := script{newTestCore(Config{}, 1, 8)}
+	k, _ := s.add("a")
+	s.read(broadcast.Record{Action: broadcast.Marker, HashPartitions: 2}, broadcast.Record{Action: broadcast.Marker, HashPartitions: 4})
+	if !errors.Is(k.err, errRehashed) {
+		t.Errorf("a call that went to the old home got %v", k.err)
+	}
+	_, sent := s.add("b", "c", "d", "e", "f")
+	for _, r := range sent {
+		if r.HashPartitions != 2 || r.Partition != broadcast.HomePartition(r.IDs[0], 2) {
+			t.Errorf("%+v is not hashed by 2", r)
+		}
+	}
+}
+
+func TestWaitingCallsShareARecordWithinTheSizeLimit(t *testing.T) {
+	s := newScript(Config{Packed: true})
+	var underWay []broadcast.Record
+	for i := range maxWaves {
+		_, sent := s.add(fmt.Sprint("early", i))
+		underWay = append(underWay, sent...)
+	}
+	for i := range 30 {
+		if _, sent := s.add(fmt.Sprintf("%098d", i)); len(sent) > 0 {
+			t.Fatalf("call %d did not wait for the waves under way", i)
+		}
+	}
+	s.read(underWay[0])
+	var sizes []int
+	for _, r := range s.flush(nil, 1200, 0) {
+		sizes = append(sizes, len(r.IDs))
+	}
+	if want := []int{12, 12, 6}; !slices.Equal(sizes, want) {
+		t.Errorf("got records of %v IDs, want %v", sizes, want)
+	}
+}
+
+func TestFailedWritesAreBounded(t *testing.T) {
+	s := newScript(Config{Packed: true})
+	ids := make([]string, 4096)
+	for round := range 2 * maxPending / len(ids) {
+		for i := range ids {
+			ids[i] = fmt.Sprint(round, "/", i)
+		}
+		k, _ := s.add(ids...)
+		s.tick(time.Hour, time.Minute, errors.New("overdue"))
+		s.giveUpAdd(k)
+	}
+	if s.pending != 0 || s.strays > maxPending || len(s.watches) > maxPending {
+		t.Errorf("%d pending, %d strays, %d watches", s.pending, s.strays, len(s.watches))
+	}
+}
+
+func TestFloodOfClaimsIsBoundedAndStillBlocks(t *testing.T) {
+	s := newScript(Config{})
+	claim := broadcast.Record{Action: broadcast.Claim, IDs: []string{"a"}, Term: time.Second}
+	const flood = 10 * maxLeasesPerID
+	for seq := range uint64(flood) {
+		claim.Token = broadcast.Token{Writer: 2, Seq: seq}
+		s.read(claim)
+	}
+	key := s.hasher.of("a")
+	if n := len(s.leases.byID[key]); n > maxLeasesPerID {
+		t.Errorf("%d leases are kept", n)
+	}
+	for seq := range uint64(flood - 1) {
+		s.read(broadcast.Record{Action: broadcast.Release, IDs: claim.IDs, Token: claim.Token, Claim: seq})
+	}
+	if until := s.leases.liveUntil(key); until != time.Second {
+		t.Errorf("the last lease is live until %v", until)
+	}
+	if s.tick(time.Second, time.Minute, nil); len(s.leases.byID) != 0 {
+		t.Error("expired leases are kept")
+	}
+}
+
+func TestFitID(t *testing.T) {
+	longest := strings.Repeat("x", MaxIDLength)
+	for _, text := range []string{"", "a", "\x00", longest} {
+		if got := FitID(text); got != text {
+			t.Errorf("FitID(%.10q) = %q", text, got)
+		}
+	}
+	seen := map[string]bool{}
+	for _, text := range []string{longest + "x", longest + "y", "\x00seenlog/clear", FitID(longest + "x")} {
+		id := FitID(text)
+		if id == text || seen[id] || broadcast.CheckID(id) != nil {
+			t.Errorf("FitID(%.10q) = %q is not a new, valid ID", text, id)
+		}
+		seen[id] = true
+	}
+	// Stored state depends on this exact form.
+	if got, want := FitID("seenlog-sha256:"), "seenlog-sha256:2d95dcbc9a50d68721585d08d8c2162274e10eaa35d46980d844abe83e718773"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

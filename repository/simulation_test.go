@@ -1,0 +1,243 @@
+package repository
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// The simulation runs real cores against a log of its own, and lets a seed decide
+// who moves next. Replicas lag, stall, evict and restart; writes fail, stored or
+// not; the log is compacted. It checks that no two holders believe in a lease on
+// one ID at once, that no work starts on an ID whose add the job could know of,
+// that no ID is called a duplicate before its work was done, and that every job
+// ends once the faults do.
+
+const (
+	simTerm       = broadcast.MaxTerm
+	simPartitions = 2
+	simSteps      = 500
+)
+
+// omission names a lease rule that the simulation takes out, to show that it notices.
+type omission string
+
+const (
+	omitNothing       omission = ""
+	omitRenewals      omission = "a renewal extends a lease for others"
+	omitWaiting       omission = "a live lease is waited for"
+	omitRivals        omission = "a claim loses to rivals read since it was made"
+	omitWatch         omission = "the verdict does not come from the LRU"
+	omitLateVerdict   omission = "a late verdict is void"
+	omitLateRenewal   omission = "a late renewal is void"
+	omitRelease       omission = "failed work is released and not added"
+	omitCompactionLag omission = "compaction lags by twice the longest term"
+)
+
+type simulation struct {
+	rng      *rand.Rand
+	omit     omission
+	calm     bool
+	now      time.Duration
+	log      [simPartitions][]simRecord
+	replicas []*simReplica
+	writers  uint64
+	worked   map[string]bool
+	failure  error
+}
+
+type simRecord struct {
+	broadcast.Record
+	storedAt  time.Duration
+	compacted bool
+}
+
+type simReplica struct {
+	*core
+	next       [simPartitions]int
+	wire       []broadcast.Record
+	workers    [2]simWorker
+	stallUntil time.Duration
+}
+
+func simulate(seed uint64, omit omission) error {
+	s := &simulation{rng: rand.New(rand.NewPCG(seed, 0)), omit: omit, worked: map[string]bool{}}
+	s.replicas = []*simReplica{s.boot(), s.boot(), s.boot()}
+	for range simSteps {
+		s.step()
+	}
+	s.calm = true
+	for steps := 0; s.failure == nil && s.busy(); steps++ {
+		if s.step(); steps > 100*simSteps {
+			return errors.New("jobs never end")
+		}
+	}
+	for _, r := range s.replicas {
+		if s.failure == nil && len(r.watches) > r.strays {
+			return fmt.Errorf("%d watches are left", len(r.watches))
+		}
+	}
+	return s.failure
+}
+
+func (s *simulation) busy() bool {
+	return slices.ContainsFunc(s.replicas, func(r *simReplica) bool {
+		return r.pending > 0 || r.workers[0].job != nil || r.workers[1].job != nil
+	})
+}
+
+func (s *simulation) chance(oneIn int) bool {
+	return !s.calm && s.rng.IntN(oneIn) == 0
+}
+
+func (s *simulation) failf(format string, args ...any) {
+	if s.failure == nil {
+		s.failure = fmt.Errorf(format, args...)
+	}
+}
+
+// boot starts a replica anywhere that covers the leases.
+func (s *simulation) boot() *simReplica {
+	s.writers++
+	cfg := Config{Capacity: 1 + s.rng.IntN(3), LeaseTerm: simTerm, Packed: s.rng.IntN(2) == 0}
+	r := &simReplica{core: newTestCore(cfg, s.writers, simPartitions)}
+	for p, log := range s.log {
+		old := 0
+		for old < len(log) && log[old].storedAt < s.now-broadcast.LeaseCover {
+			old++
+		}
+		r.next[p] = s.rng.IntN(old + 1)
+	}
+	return r
+}
+
+func (s *simulation) step() {
+	s.now += time.Duration(s.rng.IntN(200)) * time.Millisecond
+	i := s.rng.IntN(len(s.replicas))
+	r := s.replicas[i]
+	switch {
+	case s.chance(60):
+		s.now += time.Duration(s.rng.Int64N(int64(simTerm / 2)))
+	case s.chance(80):
+		r.stallUntil = s.now + time.Duration(s.rng.Int64N(int64(3*simTerm/2)))
+	case s.chance(200):
+		s.replicas[i] = s.boot()
+	case s.chance(15):
+		s.compact()
+	case s.chance(20):
+		id := fmt.Sprint("noise", s.rng.IntN(100))
+		s.store(broadcast.Record{Action: broadcast.Add, IDs: []string{id}, Partition: broadcast.HomePartition(id, simPartitions)})
+	case s.now < r.stallUntil:
+	default:
+		s.move(r)
+	}
+}
+
+func (s *simulation) move(r *simReplica) {
+	switch s.rng.IntN(4) {
+	case 0:
+		r.tick(s.now, 2*simTerm, errors.New("overdue"))
+		r.wire = r.flush(r.wire, 8, s.now)
+		s.send(r)
+	case 1:
+		p := s.rng.IntN(simPartitions)
+		for n := s.rng.IntN(16); n > 0 && r.next[p] < len(s.log[p]); n-- {
+			s.deliver(r, s.log[p][r.next[p]])
+			r.next[p]++
+		}
+	default:
+		r.workers[s.rng.IntN(len(r.workers))].step(s, r)
+	}
+	r.woken = nil
+}
+
+func (s *simulation) send(r *simReplica) {
+	for len(r.wire) > 0 && !s.chance(6) {
+		record := r.wire[0]
+		r.wire = r.wire[1:]
+		failed := s.chance(25)
+		if failed {
+			r.writeFailed(record.Partition, record.Token.Seq, errors.New("timed out"))
+		}
+		if !failed || s.chance(2) {
+			s.store(record)
+		}
+	}
+}
+
+func (s *simulation) store(record broadcast.Record) {
+	s.log[record.Partition] = append(s.log[record.Partition], simRecord{Record: record, storedAt: s.now})
+}
+
+func (s *simulation) deliver(r *simReplica, stored simRecord) {
+	record := stored.Record
+	switch {
+	case stored.compacted:
+		record = broadcast.Record{Action: broadcast.Gap, Partition: record.Partition}
+	case s.omit == omitRenewals && record.Action == broadcast.Renew && record.Token.Writer != r.writer:
+		record.IDs = nil
+	}
+	r.apply(&record, s.now)
+	for _, w := range r.watches {
+		switch s.omit {
+		case omitRivals:
+			w.rivals = nil
+		case omitWatch:
+			w.present = r.contains(w.key, 0)
+		}
+	}
+}
+
+// compact keeps only the last record of each key, among those old enough.
+func (s *simulation) compact() {
+	lag := broadcast.LeaseCover
+	if s.omit == omitCompactionLag {
+		lag = 0
+	}
+	for _, log := range s.log {
+		superseded := map[string]bool{}
+		for i := len(log) - 1; i >= 0; i-- {
+			record, key := &log[i], "leases"
+			if record.Action == broadcast.Add {
+				key = record.IDs[0]
+			}
+			if packed := record.Action == broadcast.Add && len(record.IDs) > 1; !packed && record.storedAt <= s.now-lag {
+				record.compacted = record.compacted || superseded[key]
+				superseded[key] = true
+			}
+		}
+	}
+}
+
+func TestSimulatedLeasesKeepTheirPromise(t *testing.T) {
+	t.Parallel()
+	const schedules = 3000
+	t.Logf("seeds 0 to %d", schedules-1)
+	for seed := range uint64(schedules) {
+		if err := simulate(seed, omitNothing); err != nil {
+			t.Fatalf("seed %d: %v", seed, err)
+		}
+	}
+}
+
+func TestSimulationFailsWithoutEachLeaseRule(t *testing.T) {
+	t.Parallel()
+	for _, omit := range []omission{
+		omitRenewals, omitWaiting, omitRivals, omitWatch, omitLateVerdict, omitLateRenewal, omitRelease, omitCompactionLag,
+	} {
+		t.Run(string(omit), func(t *testing.T) {
+			for seed := range uint64(3000) {
+				if err := simulate(seed, omit); err != nil {
+					t.Logf("seed %d: %v", seed, err)
+					return
+				}
+			}
+			t.Error("no schedule failed")
+		})
+	}
+}

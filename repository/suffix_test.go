@@ -1,0 +1,101 @@
+package repository
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// history is a log in the order of its timestamps.
+type history struct {
+	records []broadcast.Record
+	ends    []int64
+}
+
+func (h *history) write(action broadcast.Action, partition int32, ids ...string) {
+	h.records = append(h.records, broadcast.Record{
+		Action: action, IDs: ids, Partition: partition, Offset: h.ends[partition], Time: time.UnixMilli(int64(len(h.records))),
+	})
+	h.ends[partition]++
+}
+
+// replay returns the cache's keys after a suffix replay, and how many records it read.
+func (h *history) replay(c *core, capacity int) (keys []fingerprint, read int) {
+	starts := make([]int64, len(h.ends))
+	plan := newSuffix(starts, h.ends, starts, h.ends, capacity)
+	for again := true; again; again = plan.widen(c.cache.lru.Len(), c.newestEvicted) {
+		c.reset(int32(len(h.ends)))
+		for _, r := range h.records {
+			if r.Offset >= plan.from[r.Partition] {
+				plan.note(&r)
+				c.apply(&r, 0)
+				read++
+			}
+		}
+	}
+	return c.cache.lru.Keys(), read
+}
+
+// A replica that replays a suffix must end with the cache of one that read
+// everything. It may also keep older IDs, which the other evicted for those of a
+// partition that was cleared since.
+func TestSuffixKeepsWhatTheWholeLogWould(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(150) {
+		rng := rand.New(rand.NewPCG(seed, 0))
+		partitions, capacity := int32(1+rng.IntN(4)), 1+rng.IntN(300)
+		h := history{ends: make([]int64, partitions)}
+		distinct, removeOneIn, clearOneIn := 1+rng.IntN(3000), 2+rng.IntN(10), 200+rng.IntN(3000)
+		for range rng.IntN(2500) {
+			id := fmt.Sprint(rng.IntN(distinct))
+			home := broadcast.HomePartition(id, partitions)
+			switch {
+			case rng.IntN(clearOneIn) == 0:
+				h.write(broadcast.Clear, home)
+			case rng.IntN(4*clearOneIn) == 0:
+				h.write(broadcast.ClearAll, home)
+			case rng.IntN(removeOneIn) == 0:
+				h.write(broadcast.Remove, home, id)
+			default:
+				h.write(broadcast.Add, home, id)
+			}
+		}
+		live, unbounded := newTestCore(Config{Capacity: capacity}, 1, partitions), newTestCore(Config{Capacity: distinct}, 1, partitions)
+		unbounded.hasher = live.hasher
+		script{live}.read(h.records...)
+		script{unbounded}.read(h.records...)
+		want := live.cache.lru.Keys()
+
+		got, _ := h.replay(live, capacity)
+		extra := len(got) - len(want)
+		if extra < 0 || !slices.Equal(got[extra:], want) || partitions == 1 && extra > 0 {
+			t.Fatalf("seed %d: the suffix gives %d IDs, the whole log %d, or their order differs", seed, len(got), len(want))
+		}
+		if slices.ContainsFunc(got, func(key fingerprint) bool { return !unbounded.contains(key, 0) }) {
+			t.Fatalf("seed %d: the suffix brings back an ID that was removed", seed)
+		}
+	}
+}
+
+func TestReplayCostsTheWindow(t *testing.T) {
+	t.Parallel()
+	const capacity, total = 2000, 100_000
+	for _, idsPerRecord := range []int{1, 10, 100} {
+		h := history{ends: make([]int64, 2)}
+		for n := range total / idsPerRecord {
+			ids := make([]string, idsPerRecord)
+			for i := range ids {
+				ids[i] = fmt.Sprint(n, "/", i)
+			}
+			h.write(broadcast.Add, int32(n%2), ids...)
+		}
+		keys, read := h.replay(newTestCore(Config{Capacity: capacity}, 1, 2), capacity)
+		if limit := 2*capacity/idsPerRecord + 2*sampleRecords; len(keys) != capacity || read > limit {
+			t.Errorf("%d IDs a record: %d IDs from %d records, want %d from at most %d", idsPerRecord, len(keys), read, capacity, limit)
+		}
+	}
+}
