@@ -1,0 +1,101 @@
+package history
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+)
+
+const (
+	term           = 10 * time.Second
+	holder, heir   = 1, 2
+	endOfTheirRuns = 100
+)
+
+// worked is a run of ID 0's work, in seconds. A Pending one never ends.
+func worked(process uint16, called, started, ended time.Duration, result Result) []Event {
+	events := []Event{op(process, Work, Pending, called, started)}
+	if result != Pending {
+		events = append(events, op(process, Work, result, called, ended))
+	}
+	return events
+}
+
+func answered(process uint16, result Result, at time.Duration) []Event {
+	return []Event{op(process, Answer, result, at, at)}
+}
+
+// silent has the holder sync each second, except between two times.
+func silent(from, to time.Duration) (events []Event) {
+	for at := range time.Duration(endOfTheirRuns) {
+		if at <= from || at >= to {
+			events = append(events, mishap(holder, LeasesSynced, at))
+		}
+	}
+	return events
+}
+
+func fault(process uint16, effect Effect, start, recovered time.Duration) []Fault {
+	return []Fault{{Process: process, Effect: effect, Start: start * time.Second, Recovered: recovered * time.Second}}
+}
+
+func TestLeaseChecker(t *testing.T) {
+	type events = [][]Event
+	tookOver := slices.Concat(worked(heir, 2, 12, 13, True), answered(heir, Stored, 14))
+	done, hung := worked(holder, 1, 1, 2, True), worked(holder, 1, 1, 0, Pending)
+	cutOff, inTouch, dead := silent(2, 20), silent(0, 0), silent(2, endOfTheirRuns)
+	cut := fault(holder, Hinders, 2, 20)
+
+	cases := map[string]struct {
+		events            events
+		faults            []Fault
+		cause             Cause
+		lost, unexplained int
+	}{
+		"one run":              {events: events{done, answered(holder, Stored, 3), answered(heir, Duplicate, 3)}},
+		"a run after an error": {events: events{worked(holder, 1, 1, 2, False), worked(heir, 1, 3, 4, True)}},
+
+		"no run":                         {lost: 1},
+		"only a failed run":              {events: events{worked(holder, 1, 1, 2, False)}, lost: 1},
+		"a duplicate before the success": {events: events{worked(holder, 1, 1, 5, True), answered(heir, Duplicate, 4)}, lost: 1},
+
+		"killed at work":       {events: events{hung, dead, tookOver}, faults: fault(holder, Kills, 2, 4), cause: HolderKilled},
+		"killed after it":      {events: events{done, dead, tookOver}, faults: fault(holder, Kills, 2, 4), cause: HolderKilled},
+		"frozen at work":       {events: events{worked(holder, 1, 1, 20, TrueLate), cutOff, tookOver}, faults: fault(holder, Freezes, 2, 20), cause: HolderFrozen},
+		"frozen before it":     {events: events{cutOff, tookOver, worked(holder, 1, 20, 21, FalseLate)}, faults: fault(holder, Freezes, 2, 20), cause: HolderFrozen},
+		"cut off at work":      {events: events{worked(holder, 1, 1, 15, FalseLate), cutOff, tookOver}, faults: cut, cause: LeaseLost},
+		"cut off after it":     {events: events{done, cutOff, answered(holder, Unstored, 9), tookOver}, faults: cut, cause: AddUnstored},
+		"an add that was late": {events: events{done, cutOff, tookOver, answered(holder, Stored, 20)}, faults: fault(0, Hinders, 2, 20), cause: AddUnstored},
+
+		"no fault":                        {events: events{done, cutOff, tookOver}, unexplained: 1},
+		"a fault of the heir's":           {events: events{done, cutOff, tookOver}, faults: fault(heir, Freezes, 2, 20), unexplained: 1},
+		"a fault that was over":           {events: events{done, cutOff, tookOver}, faults: fault(holder, Hinders, 0, 0), unexplained: 1},
+		"a fault after the repeat":        {events: events{done, dead, tookOver}, faults: fault(holder, Kills, 30, 40), unexplained: 1},
+		"a fault that did not silence it": {events: events{done, inTouch, tookOver}, faults: cut, unexplained: 1},
+		"a repeat within the term":        {events: events{hung, dead, worked(heir, 2, 10, 11, True)}, faults: fault(holder, Kills, 2, 4), unexplained: 1},
+		"an add confirmed in time":        {events: events{done, answered(holder, Stored, 3), cutOff, tookOver}, faults: cut, unexplained: 1},
+		"a call after an acknowledgement": {events: events{done, answered(3, Duplicate, 3), cutOff, worked(heir, 4, 12, 13, True)}, faults: cut, unexplained: 1},
+		"a loss that was never told":      {events: events{worked(holder, 1, 1, 15, False), cutOff, tookOver}, faults: cut, unexplained: 1},
+		"a third run beside the heir's": {
+			events: events{hung, dead, tookOver, worked(3, 2, 12, 13, True)}, faults: fault(holder, Kills, 2, 4), unexplained: 1,
+		},
+	}
+	for name, c := range cases {
+		repeats := map[Cause]int{}
+		if c.cause != "" {
+			repeats[c.cause] = 1
+		}
+		v := CheckLeases(slices.Concat(c.events...), []uint32{0}, c.faults, term)
+		if len(v.Lost) != c.lost || len(v.Unexplained) != c.unexplained || !maps.Equal(v.Repeats, repeats) {
+			t.Errorf("%s: got %+v, want %d lost, %d unexplained and the repeats %v", name, v, c.lost, c.unexplained, repeats)
+		}
+	}
+}
+
+func TestPausesBelongToTheFaultsThatTheyOverlap(t *testing.T) {
+	faults := slices.Concat(fault(holder, Hinders, 3, 20), fault(holder, Hinders, 50, 60))
+	if got, want := Pauses(silent(2, 20), faults), []time.Duration{18 * time.Second, time.Second}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
