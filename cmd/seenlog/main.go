@@ -29,7 +29,11 @@ type commands struct {
 	Clear    clearCmd    `cmd:"" group:"ids" help:"Forget all IDs."`
 	Stats    statsCmd    `cmd:"" group:"ids" help:"Show how many IDs the topic holds."`
 
-	// Operate: group:"operate"
+	Forget forgetCmd `cmd:"" group:"operate" help:"Forget the IDs added after a time or a cut, to reprocess."`
+	Cuts   cutsCmd   `cmd:"" group:"operate" help:"List a barrier group's cuts."`
+	Why    whyCmd    `cmd:"" group:"operate" help:"Say why an ID is dropped, and list its records."`
+	Watch  watchCmd  `cmd:"" group:"operate" help:"Follow the state topic in readable form."`
+	Doctor doctorCmd `cmd:"" group:"operate" help:"Check the state topic's set-up, and say how to fix it."`
 
 	Demo        demoCmd        `cmd:"" group:"try" help:"Race three replicas, restart one and kill one, and count what came out."`
 	Dev         devCmd         `cmd:"" group:"try" help:"Run the embedded broker on loopback."`

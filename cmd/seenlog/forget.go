@@ -1,0 +1,164 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/seenlog/seenlog/cutreader"
+	"github.com/seenlog/seenlog/internal/inspect"
+	"github.com/seenlog/seenlog/repository"
+)
+
+type forgetCmd struct {
+	Since string `xor:"point" placeholder:"TIME|DURATION" help:"Forget what was added from this time on, such as 2026-03-01T09:00:00Z, or in the last 90m."`
+	Cut   string `xor:"point" placeholder:"GROUP[:EPOCH]" help:"Forget what was added after this barrier cut; by default, the group's latest."`
+	Yes   bool   `help:"Really do it."`
+	List  bool   `help:"Print each ID too."`
+	JSON  bool   `help:"Print JSON, an object on each line."`
+	topicFlags
+}
+
+type forgetSummary struct {
+	Topic     string        `json:"topic"`
+	DryRun    bool          `json:"dry_run"`
+	Since     time.Time     `json:"since,omitzero"`
+	Group     string        `json:"group,omitempty"`
+	Epoch     *int64        `json:"epoch,omitempty"`
+	IDs       int64         `json:"ids"`
+	Truncated bool          `json:"truncated"`
+	Ranges    []offsetRange `json:"ranges"`
+
+	point string // in words
+}
+
+type offsetRange struct {
+	Partition int   `json:"partition"`
+	From      int64 `json:"from"`
+	To        int64 `json:"to"`
+}
+
+func (*forgetCmd) Help() string {
+	return `Removes every ID that was added after a point, so that a rewound consumer handles those events again. Stop the consumers first. Without --yes it only shows what it would do.
+
+Examples:
+
+	seenlog forget -b localhost:9092 -t seen-orders --since 2h --list
+	seenlog forget -b localhost:9092 -t seen-orders --cut nightly:7 --yes`
+}
+
+func (c *forgetCmd) Run(ctx context.Context, con *console) error {
+	summary := forgetSummary{Topic: c.Topic, DryRun: !c.Yes}
+	opts := repository.ForgetOptions{DryRun: !c.Yes}
+	var cut cutreader.Cut
+	var err error
+	switch {
+	case c.Cut != "":
+		cut, err = c.findCut(ctx, con)
+		opts.Offsets, summary.Group, summary.Epoch = cut.Offsets(c.Topic), cut.Group, &cut.Epoch
+		summary.point = fmt.Sprintf("after cut %s:%d", printable(cut.Group), cut.Epoch)
+	case c.Since != "":
+		opts.Since, err = parseSince(c.Since, time.Now())
+		summary.Since, summary.point = opts.Since, "since "+formatTime(opts.Since)
+	default:
+		err = usageErrorf("name a point, with --since or --cut (see --help)")
+	}
+	if err != nil {
+		return err
+	}
+	if c.List {
+		opts.OnID = func(id string) error {
+			if c.JSON {
+				return con.printJSON(newJSONID(id))
+			}
+			return con.printf("%s\n", printable(id))
+		}
+	}
+
+	forgotten, err := c.forget(ctx, con, opts)
+	switch {
+	case errors.Is(err, repository.ErrBadPoint):
+		return usageErrorf("%w\nthe cut must cover the whole state topic; or go by its time, with --since %s", err, formatTime(cut.TriggeredAt))
+	case err != nil:
+		if c.Yes && forgotten.To != nil {
+			con.notef("stopped after %s; it is safe to run this again, from the same point: %s", count(forgotten.IDs, "ID"), summary.point)
+		}
+		return err
+	}
+	return c.report(con, summary, forgotten)
+}
+
+// findCut takes what follows the last colon for an epoch if it is a number. A
+// group whose own name ends so is written with one more colon after it.
+func (c *forgetCmd) findCut(ctx context.Context, con *console) (cutreader.Cut, error) {
+	cfg, err := c.config(con)
+	if err != nil {
+		return cutreader.Cut{}, err
+	}
+	group, epoch := strings.TrimSuffix(c.Cut, ":"), cutreader.AllEpochs
+	if colon := strings.LastIndexByte(c.Cut, ':'); colon >= 0 {
+		if number, err := strconv.ParseUint(c.Cut[colon+1:], 10, 63); err == nil {
+			group, epoch = c.Cut[:colon], int64(number)
+		}
+	}
+	cuts, err := inspect.Cuts(ctx, existingTopic(cfg), group, cutreader.AllEpochs)
+	if err != nil {
+		return cutreader.Cut{}, err
+	}
+	for i := len(cuts) - 1; i >= 0; i-- {
+		if epoch == cutreader.AllEpochs || cuts[i].Epoch == epoch {
+			return cuts[i], nil
+		}
+	}
+	return cutreader.Cut{}, usageErrorf(`there is no complete cut %s; "seenlog cuts GROUP" lists a group's`, printable(c.Cut))
+}
+
+func (c *forgetCmd) forget(ctx context.Context, con *console, opts repository.ForgetOptions) (repository.Forgotten, error) {
+	// Forget goes by the topic, so nothing need be replayed.
+	open, flags := c.openExisting, []configFlags{windowFlags{Capacity: 1, TTL: time.Millisecond}}
+	if opts.DryRun {
+		open, flags = c.open, append(flags, readOnly{})
+	}
+	repo, err := open(ctx, con, flags...)
+	if err != nil {
+		return repository.Forgotten{}, err
+	}
+	defer closeRepository(con, repo)
+	return repo.Forget(ctx, opts)
+}
+
+func (c *forgetCmd) report(con *console, summary forgetSummary, forgotten repository.Forgotten) error {
+	summary.IDs, summary.Truncated = forgotten.IDs, forgotten.Truncated
+	for p, from := range forgotten.From {
+		summary.Ranges = append(summary.Ranges, offsetRange{p, from, forgotten.To[p]})
+	}
+	if summary.Truncated {
+		con.notef("records after that point may have left the topic; restart the replicas, which can still hold their IDs")
+	}
+	if c.JSON {
+		return con.printJSON(summary)
+	}
+	if c.Yes {
+		return con.printf("forgot %s added %s\n", count(summary.IDs, "ID"), summary.point)
+	}
+	return con.printf("would forget %s added %s; add --yes to go ahead\n", count(summary.IDs, "ID"), summary.point)
+}
+
+// parseSince takes a time only with its zone: a guess could be hours off.
+func parseSince(text string, now time.Time) (time.Time, error) {
+	since, err := time.Parse(time.RFC3339, text)
+	if ago, notDuration := time.ParseDuration(text); notDuration == nil {
+		since, err = now.Add(-ago), nil
+	}
+	switch {
+	case err != nil:
+		return since, usageErrorf("--since %s is neither a duration, such as 90m or 48h, nor a time with its zone, such as 2026-03-01T09:00:00Z", printable(text))
+	case since.After(now):
+		return since, usageErrorf("--since %s is in the future", printable(text))
+	}
+	// No record is older than 1970, and the zero time would mean "not set".
+	return time.UnixMilli(max(0, since.UnixMilli())).UTC(), nil
+}

@@ -1,0 +1,92 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/inspect"
+)
+
+type watchCmd struct {
+	Since     string `xor:"start" placeholder:"TIME|DURATION" help:"Begin at this time, such as 2026-03-01T09:00:00Z, or this long ago, such as 10m."`
+	FromStart bool   `xor:"start" help:"Begin at the oldest record."`
+	Exit      bool   `short:"e" help:"Stop at the topic's present end."`
+	JSON      bool   `help:"Print a JSON object on each line."`
+	topicFlags
+}
+
+func (*watchCmd) Help() string {
+	return `Prints a line for each ID in each new record until it is interrupted: time, PARTITION@OFFSET, writer, action and ID. It writes nothing.
+
+Examples:
+
+	seenlog watch -b localhost:9092 -t seen-orders
+	seenlog watch -b localhost:9092 -t seen-orders --since 10m --exit --json`
+}
+
+func (c *watchCmd) Run(ctx context.Context, con *console) error {
+	cfg, err := c.config(con)
+	if err != nil {
+		return err
+	}
+	out := bufio.NewWriter(con.out)
+	buffered := &console{out: out}
+	watch := inspect.Watch{
+		StopAtEnd: c.Exit,
+		OnStart: func() {
+			if !c.Exit {
+				con.notef("watching %s", c.Topic)
+			}
+		},
+		OnRecords: func(records []broadcast.Record) error {
+			for _, r := range records {
+				if err := c.print(buffered, r); err != nil {
+					return err
+				}
+			}
+			return out.Flush()
+		},
+	}
+	switch {
+	case c.FromStart:
+		watch.Since = time.UnixMilli(0)
+	case c.Since != "":
+		if watch.Since, err = parseSince(c.Since, time.Now()); err != nil {
+			return err
+		}
+	case c.Exit:
+		return usageErrorf("--exit needs --since or --from-start")
+	}
+	if err := watch.Run(ctx, existingTopic(cfg)); c.Exit || ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+func (c *watchCmd) print(con *console, r broadcast.Record) error {
+	if r.Action == broadcast.Gap || r.Action == broadcast.Marker {
+		return nil
+	}
+	shown, ids := showRecord(r), r.IDs
+	if len(ids) == 0 {
+		ids = []string{""}
+	}
+	for _, id := range ids {
+		var err error
+		switch {
+		case c.JSON:
+			shown.jsonID = newJSONID(id)
+			err = con.printJSON(shown)
+		case id == "":
+			err = con.printf("%s", shown.line(escapeControls(shown.Error)))
+		default:
+			err = con.printf("%s", shown.line(printable(id)))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
