@@ -1,0 +1,157 @@
+// Command bench measures seenlog beside Apache Camel's repository and Redis, on
+// one real Kafka broker. docs/performance.md gives the method; -help lists the flags.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+type options struct {
+	only, brokers            string
+	table, chart, cpuProfile string
+	rounds                   int
+	length, warmUp           time.Duration
+	capacity, records        int
+	solo                     bool
+}
+
+// A row is one kind of work, done by each contender in turn.
+type row struct {
+	name, title string
+	run         func(context.Context, *trial) error
+}
+
+func allRows() []row {
+	return []row{
+		{"add1", "Add, one caller", addAlone},
+		{"add64", "Add, 64 callers", addTogether},
+		{"add64-packed", "Add, 64 callers, packed", addTogetherPacked},
+		{"batch", "AddBatch of 1,000, Camel's format", addBatches},
+		{"batch-packed", "AddBatch of 1,000, packed", addBatchesPacked},
+		{"duplicate", "Duplicate Add, and Contains", lookUp},
+		{"open", "Open on a long topic", openLongTopic},
+		{"memory", "Memory", weighCache},
+		{"consumer", "Consumer, packed, empty handler", consume},
+		{"peer", "From the call of Add until a peer has the ID", reachPeer},
+		{"idle", "Idle CPU", idle},
+		{"replicas", "Add, 64 callers spread over replicas", addOnReplicas},
+		{"capacity", "AddBatch of 1,000, packed, evicting", addAtCapacity},
+	}
+}
+
+func main() {
+	log.SetFlags(0)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	var err error
+	if job := os.Getenv(memoryJobVariable); job != "" {
+		err = runMemoryJob(ctx, job)
+	} else {
+		err = run(ctx, parseFlags())
+	}
+	stop()
+	if err != nil {
+		log.Fatal("bench: ", err)
+	}
+}
+
+func parseFlags() (o options) {
+	flag.StringVar(&o.only, "only", strings.Join(rowNames(), ","), "the `rows` to run, separated by commas")
+	flag.IntVar(&o.rounds, "rounds", 5, "how many measured turns each contender takes")
+	flag.DurationVar(&o.length, "length", 1500*time.Millisecond, "how long a timed turn lasts")
+	flag.DurationVar(&o.warmUp, "warmup", 15*time.Second, "how long Camel adds IDs before anything is measured")
+	flag.IntVar(&o.capacity, "capacity", 100_000, "how many IDs seenlog remembers")
+	flag.IntVar(&o.records, "records", 10_000_000, "the size of the open and memory rows; the consumer row reads a twentieth")
+	flag.StringVar(&o.brokers, "brokers", "", "use the Kafka at these `addresses`, separated by commas, instead of starting one")
+	flag.BoolVar(&o.solo, "solo", false, "leave out Camel and Redis, and the targets that need them")
+	flag.StringVar(&o.table, "table", "", "write the Markdown report to this `file` too")
+	flag.StringVar(&o.chart, "chart", "", "write an SVG chart to this `file`")
+	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of seenlog's measured turns to this `file`")
+	flag.Parse()
+	return o
+}
+
+func rowNames() (names []string) {
+	for _, r := range allRows() {
+		names = append(names, r.name)
+	}
+	return names
+}
+
+// rows checks the options, and returns the rows that they choose.
+func (o options) rows() (chosen []row, err error) {
+	switch {
+	case flag.NArg() > 0:
+		return nil, fmt.Errorf("unexpected argument %q; choose rows with -only", flag.Arg(0))
+	case o.rounds < 1 || o.length <= 0:
+		return nil, errors.New("-rounds and -length must be above 0")
+	case o.capacity < 10*batchSize || o.records < 20*o.capacity:
+		return nil, fmt.Errorf("-capacity must be at least %d, and -records at least 20 times -capacity", 10*batchSize)
+	}
+	for name := range strings.SplitSeq(o.only, ",") {
+		i := slices.Index(rowNames(), name)
+		if i < 0 {
+			return nil, fmt.Errorf("no row %q; the rows are %s", name, strings.Join(rowNames(), ", "))
+		}
+		chosen = append(chosen, allRows()[i])
+	}
+	return chosen, nil
+}
+
+func run(ctx context.Context, opts options) (err error) {
+	rows, err := opts.rows()
+	if err != nil {
+		return err
+	}
+	r, err := startRig(ctx, opts)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, r.cleanUp.run()) }()
+
+	// A row that fails costs neither the rows before it nor those after.
+	var results []result
+	var faults []error
+	for _, row := range rows {
+		log.Printf("%s: %s", row.name, row.title)
+		t := &trial{rig: r, result: result{title: row.title}}
+		if err := errors.Join(row.run(ctx, t), t.cleanUp.run()); err != nil {
+			faults = append(faults, fmt.Errorf("row %s: %w", row.name, err))
+			log.Printf("  failed: %v", err)
+		} else {
+			results = append(results, t.result)
+		}
+		if ctx.Err() != nil {
+			break
+		}
+	}
+
+	report := markdown(describeRun(ctx, opts), results)
+	fmt.Print("\n" + report)
+	return errors.Join(append(faults,
+		save(opts.table, func() ([]byte, error) { return []byte(report), nil }),
+		save(opts.chart, func() ([]byte, error) { return chart(results) }),
+		save(opts.cpuProfile, r.profiler.merged),
+	)...)
+}
+
+// save writes a file, if one was asked for.
+func save(path string, content func() ([]byte, error)) error {
+	if path == "" {
+		return nil
+	}
+	data, err := content()
+	if err != nil {
+		return fmt.Errorf("make %s: %w", path, err)
+	}
+	return os.WriteFile(path, data, 0o644)
+}
