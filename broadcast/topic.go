@@ -83,6 +83,12 @@ func (t *Topic) Lag() int64 {
 	return t.progress.lag()
 }
 
+// ConnectionFault returns why a connection to a broker last failed, if that was
+// within the last minute. It may explain a timeout.
+func (t *Topic) ConnectionFault() error {
+	return t.producer.RecentFault()
+}
+
 // use runs fn while the clients are open, and cancels it when life ends.
 func (t *Topic) use(ctx context.Context, fn func(context.Context) error) error {
 	t.inUse.RLock()

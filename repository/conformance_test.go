@@ -20,3 +20,12 @@ func TestConformanceInMemory(t *testing.T) {
 func TestConformanceOnEmbeddedBroker(t *testing.T) {
 	conformance.RunOnKafka(t, kafkatest.New(t).Brokers())
 }
+
+func TestLongReplayStaysFlat(t *testing.T) {
+	conformance.LongReplayStaysFlat(t, kafkatest.New(t).Brokers(), 100_000)
+}
+
+// In memory, because the embedded broker keeps its log on the same heap.
+func TestClearLeavesNothing(t *testing.T) {
+	conformance.ClearLeavesNothing(t, nil)
+}

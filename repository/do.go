@@ -18,23 +18,6 @@ const (
 	maxJitter = 100 * time.Millisecond
 )
 
-// Outcome is what became of one position in DoBatch.
-type Outcome uint8
-
-const (
-	// Unfinished means that the work did not run, or ran and was not done. The ID
-	// is not marked.
-	Unfinished Outcome = iota
-	// Duplicate means that the ID was seen before.
-	Duplicate
-	// Done means that the work was done and the ID's add is stored.
-	Done
-	// Unstored means that the work was done and the ID's add could not be
-	// confirmed. Do not acknowledge the message yet. To mark the ID without
-	// repeating the work, call Add.
-	Unstored
-)
-
 // Do runs fn unless the ID was seen, and marks the ID once fn has succeeded.
 // While another caller is at work on the ID, on any replica, Do waits to see how
 // that ends. So the work runs until it succeeds once, and again only if its

@@ -19,6 +19,8 @@ var (
 
 // Trying again does not cure these.
 var (
+	// ErrInvalidConfig reports faults in a Config that show without connecting.
+	ErrInvalidConfig = errors.New("bad configuration")
 	// ErrInvalidID reports an ID that is empty, reserved or longer than MaxIDLength.
 	ErrInvalidID = broadcast.ErrInvalidID
 	// ErrClosed reports a call after Close.

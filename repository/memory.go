@@ -21,7 +21,7 @@ func NewMemory(cfg Config) (*Repository, error) {
 		err = errors.Join(err, fmt.Errorf("a timeout of %v is negative", cfg.Timeout))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("bad configuration: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrInvalidConfig, err)
 	}
 	return open(context.Background(), cfg, func(context.Context, broadcast.Config) (stateLog, error) {
 		return newMemoryLog(), nil
@@ -74,4 +74,5 @@ func (*memoryLog) Settings() broadcast.Settings                          { retur
 func (*memoryLog) Partitions() int32                                     { return 1 }
 func (*memoryLog) MaxPayload() int                                       { return 1 << 20 }
 func (*memoryLog) Lag() int64                                            { return 0 }
+func (*memoryLog) ConnectionFault() error                                { return nil }
 func (*memoryLog) Close() error                                          { return nil }

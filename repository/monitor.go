@@ -176,9 +176,12 @@ func (r *Repository) explain(err error, limit time.Duration) error {
 	if errors.Is(err, errTimeUp) {
 		err = fmt.Errorf("no answer from Kafka in %v: %w", limit, context.DeadlineExceeded)
 	}
+	// Only the text of these: callers branch on what happened to their own call.
 	if r.fault != nil {
-		// Only the text: callers branch on what happened to their own call.
 		return fmt.Errorf("%w (the repository is %s: %s)", err, r.state, r.fault.Error())
+	}
+	if fault := r.log.ConnectionFault(); fault != nil && errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("%w (last connection fault: %s)", err, fault.Error())
 	}
 	return err
 }

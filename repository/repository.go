@@ -87,7 +87,7 @@ type Repository struct {
 func Open(ctx context.Context, cfg Config) (*Repository, error) {
 	cfg = cfg.settled()
 	if err := errors.Join(cfg.check(), cfg.topic().Check()); err != nil {
-		return nil, fmt.Errorf("bad configuration: %w", err)
+		return nil, fmt.Errorf("%w: %w", ErrInvalidConfig, err)
 	}
 	return open(ctx, cfg, func(ctx context.Context, topic broadcast.Config) (stateLog, error) {
 		return broadcast.Connect(ctx, topic)

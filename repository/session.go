@@ -127,6 +127,12 @@ func stateAfter(reason error) State {
 
 func (r *Repository) follow(ctx context.Context, log stateLog) error {
 	return log.Follow(ctx, func(records []broadcast.Record) error {
+		for i := range records {
+			if gap := &records[i]; gap.Action == broadcast.Gap {
+				r.cfg.Logger.Info().Str("topic", r.cfg.Topic).Int32("partition", gap.Partition).Int64("offset", gap.Offset).
+					Msg("the state topic has a gap in its offsets; compaction may have outrun this replica")
+			}
+		}
 		r.apply(records)
 		return nil
 	})

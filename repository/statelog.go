@@ -13,6 +13,7 @@ type stateLog interface {
 	Partitions() int32
 	MaxPayload() int
 	Lag() int64
+	ConnectionFault() error
 
 	Starts(ctx context.Context) ([]int64, error)
 	Ends(ctx context.Context) ([]int64, error)

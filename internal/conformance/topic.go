@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -24,6 +25,8 @@ func topicChecks() []check {
 		{"a newer format stops the replica", newerFormatStops},
 		{"open returns on a topic that is emptied or ends in a marker", oddEnds},
 		{"a recreated topic is read anew", recreatedTopic},
+		{"a topic that is recreated during the replay is read anew", recreatedDuringReplay},
+		{"a refused write leaves no mark", refusedWrite},
 		{"added partitions move no ID", addedPartitions},
 		{"records fit a small size limit", smallSizeLimit},
 		{"leases are refused without a compaction lag", leasesNeedLag},
@@ -146,19 +149,44 @@ func oddEnds(e *env) {
 func recreatedTopic(e *env) {
 	r := e.open(repository.Config{})
 	e.want(true, r.Add, "old")
-	admin := e.admin()
-	e.mustAll(admin.DeleteTopics(e.Context(), []string{e.topic}))
-	e.mustAll(admin.CreateTopics(e.Context(), []kafka.TopicSpecification{{Topic: e.topic, NumPartitions: 2, ReplicationFactor: -1}}))
-
-	// More records than before, so that the old position is in range again.
-	var peer *repository.Repository
-	faketest.Eventually(e, "the new topic", func() bool { peer, _ = e.tryOpen(repository.Config{}); return peer != nil })
-	defer peer.Close()
-	ids := numbered("new-", 50)
-	e.addAll(peer, ids)
+	ids := numbered("new-", 50) // more records than before, so that the old position is in range again
+	e.recreate(ids)
 	e.eventually(false, r, "old")
 	e.want(true, r.Contains, ids...)
 	e.want(true, r.Add, "old")
+}
+
+// recreate replaces the topic with one of two partitions that holds the IDs.
+func (e *env) recreate(ids []string) {
+	admin := e.admin()
+	e.mustAll(admin.DeleteTopics(e.Context(), []string{e.topic}))
+	e.mustAll(admin.CreateTopics(e.Context(), []kafka.TopicSpecification{{Topic: e.topic, NumPartitions: 2, ReplicationFactor: -1}}))
+	e.addAll(e.open(repository.Config{}), ids)
+}
+
+func recreatedDuringReplay(e *env) {
+	old := e.open(repository.Config{})
+	e.addAll(old, numbered("old-", 500))
+	e.must(old.Close())
+
+	// The first report comes when the target is set and nothing is read yet.
+	recreate := sync.OnceFunc(func() { e.recreate([]string{"new"}) })
+	r := e.open(repository.Config{OnProgress: func(repository.Progress) { recreate() }})
+	e.want(true, r.Contains, "new")
+	e.want(false, r.Contains, "old-0", "old-499")
+}
+
+func refusedWrite(e *env) {
+	r := e.open(repository.Config{TopicConfig: map[string]string{"max.message.bytes": "1000"}})
+	tooLong := strings.Repeat("x", 2000)
+	for range 2 {
+		first, err := r.Add(e.Context(), tooLong)
+		if first || err == nil || errors.Is(err, repository.ErrUnknownOutcome) || !strings.Contains(err.Error(), "max.message.bytes") {
+			e.Fatalf("got %v, %v; want a refusal that names the limit", first, err)
+		}
+		e.want(false, r.Contains, tooLong)
+	}
+	e.want(true, r.Add, "a")
 }
 
 func addedPartitions(e *env) {

@@ -112,6 +112,9 @@ func prepare(o Options) (kafka.ConfigMap, *Health, *pumps, error) {
 	settings["go.logs.channel"] = p.logs
 	p.running.Go(func() {
 		for line := range p.logs {
+			if line.Tag == "FAIL" {
+				health.noteHangUp(line.Message)
+			}
 			o.Logger.WithLevel(level(line)).Str("client", line.Name).Str("tag", line.Tag).
 				Msg(health.redactor.Replace(line.Message))
 		}
@@ -146,7 +149,7 @@ func level(line kafka.LogEvent) zerolog.Level {
 	switch {
 	case line.Level >= 7, line.Tag == "CONFWARN": // one map of settings serves producer and consumer alike
 		return zerolog.DebugLevel
-	case line.Level >= 5:
+	case line.Level >= 5, line.Tag == "FAIL": // each failed connection; errors that matter name the last
 		return zerolog.InfoLevel
 	case line.Level == 4:
 		return zerolog.WarnLevel

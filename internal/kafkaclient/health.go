@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -26,6 +28,7 @@ type Health struct {
 	redactor redactor
 	servers  string
 
+	allDown atomic.Bool
 	mu      sync.Mutex
 	fault   error
 	faultAt time.Time
@@ -33,23 +36,41 @@ type Health struct {
 
 // Note takes an error event from the client.
 func (h *Health) Note(event kafka.Error) {
+	code, text := event.Code(), event.Error()
+	if code == kafka.ErrTransport && strings.Contains(text, "SSL alert") {
+		code = kafka.ErrSsl // TLS 1.3 turns down a client's certificate after the handshake
+	}
 	var fix string
-	switch event.Code() {
-	case kafka.ErrAuthentication, kafka.ErrSaslAuthenticationFailed:
+	switch {
+	case code == kafka.ErrAllBrokersDown:
+		h.allDown.Store(true)
+		return
+	case code == kafka.ErrAuthentication, code == kafka.ErrSaslAuthenticationFailed,
+		code == kafka.ErrTransport && strings.Contains(text, "SASL authentication error"):
 		fix = "check sasl.mechanism, the user name and the password"
-	case kafka.ErrSsl:
+	case code == kafka.ErrSsl:
 		fix = "check ssl.ca.location, the client certificate and that the port speaks TLS"
-	case kafka.ErrTransport, kafka.ErrResolve:
+	case code == kafka.ErrTransport, code == kafka.ErrResolve:
 		fix = "check the broker addresses and security.protocol"
 	default:
 		return
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.fault, h.faultAt = fmt.Errorf("%w; %s", h.redactor.clean(event), fix), time.Now()
+	h.fault, h.faultAt = fmt.Errorf("%w; %s", kafka.NewError(code, h.redactor.Replace(text), false), fix), time.Now()
 }
 
-func (h *Health) recentFault() error {
+// noteHangUp takes a logged disconnection. When a broker hangs up on a client
+// that speaks the wrong protocol, there is no event.
+func (h *Health) noteHangUp(line string) {
+	if _, text, found := strings.Cut(line, "]: "); found && strings.Contains(text, "Disconnected") && h.RecentFault() == nil {
+		h.Note(kafka.NewError(kafka.ErrTransport, text, false))
+	}
+}
+
+// RecentFault returns the last connection fault with its likely fix, if it is
+// recent enough to explain anything.
+func (h *Health) RecentFault() error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if time.Since(h.faultAt) > faultMemory {
@@ -67,7 +88,7 @@ func (h *Health) Explain(err error) error {
 	err = h.redactor.clean(err)
 	timedOut := errors.Is(err, context.DeadlineExceeded) ||
 		HasCode(err, kafka.ErrTimedOut, kafka.ErrTimedOutQueue, kafka.ErrMsgTimedOut, kafka.ErrTransport)
-	if fault := h.recentFault(); timedOut && fault != nil {
+	if fault := h.RecentFault(); timedOut && fault != nil {
 		return fmt.Errorf("%w (last connection fault: %w)", err, fault)
 	}
 	return err
@@ -102,10 +123,10 @@ func (h *Health) awaitHopeless(ctx context.Context) error {
 			return nil
 		case <-ticker.C:
 		}
-		fault, waited := h.recentFault(), time.Since(start)
+		fault, waited := h.RecentFault(), time.Since(start)
 		switch {
 		case HasCode(fault, kafka.ErrAuthentication, kafka.ErrSaslAuthenticationFailed, kafka.ErrSsl),
-			fault != nil && waited > refusedGrace:
+			fault != nil && (waited > refusedGrace && h.allDown.Load() || waited > silentGrace):
 			return fault
 		case waited > silentGrace:
 			return fmt.Errorf("no answer in %v; check the broker addresses, security.protocol and any firewall", silentGrace)

@@ -2,7 +2,6 @@ package kafkaclient
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -37,14 +36,18 @@ func isSecret(name string) bool {
 		func(word string) bool { return strings.Contains(name, word) })
 }
 
-// clean returns err without secrets. A kafka.Error keeps its code.
+// clean returns err with no secret in its text.
 func (r redactor) clean(err error) error {
-	text := r.Replace(err.Error())
-	if text == err.Error() {
-		return err
+	if text := r.Replace(err.Error()); text != err.Error() {
+		return redactedError{text, err}
 	}
-	if cause, ok := errors.AsType[kafka.Error](err); ok {
-		return kafka.NewError(cause.Code(), text, cause.IsFatal())
-	}
-	return errors.New(text)
+	return err
 }
+
+type redactedError struct {
+	text  string
+	cause error
+}
+
+func (e redactedError) Error() string { return e.text }
+func (e redactedError) Unwrap() error { return e.cause }

@@ -1,0 +1,78 @@
+package conformance
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/google/uuid"
+
+	"github.com/seenlog/seenlog/repository"
+)
+
+// These checks read the whole process's heap, so no other test may run beside them.
+
+func liveHeap() int64 {
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+// LongReplayStaysFlat replays many recent records into a small cache. It wants
+// progress reports, and a heap that does not grow with what was read.
+func LongReplayStaysFlat(t *testing.T, brokers []string, records int) {
+	e := &env{T: t, brokers: brokers, topic: "long-" + uuid.NewString()}
+	e.must(e.open(repository.Config{}).Close())
+	const chunk = 50_000
+	for from := 0; from < records; from += chunk {
+		adds := make([]*kafka.Message, min(chunk, records-from))
+		for i := range adds {
+			adds[i] = camel(fmt.Sprint("id-", from+i), "add")
+		}
+		e.raw().Write(e.topic, adds...)
+	}
+
+	var last repository.Progress
+	var heaps []int64
+	r := e.open(repository.Config{OnProgress: func(p repository.Progress) {
+		if p.Read < last.Read {
+			t.Errorf("progress went from %+v to %+v", last, p)
+		}
+		if last = p; p.Read*10 > int64(len(heaps))*p.Total {
+			heaps = append(heaps, liveHeap())
+		}
+	}})
+	if last.Read != last.Total || last.Total < int64(records) || len(heaps) != 10 {
+		t.Fatalf("progress ended at %+v, having passed %d tenths", last, len(heaps))
+	}
+	// Anything kept for each record would take at least 16 bytes.
+	if growth := heaps[9] - heaps[0]; growth > int64(8*records) {
+		t.Errorf("the heap grew by %d bytes: %v", growth, heaps)
+	}
+	e.want(true, r.Contains, fmt.Sprint("id-", records-1), fmt.Sprint("id-", records-1000))
+	e.want(false, r.Contains, fmt.Sprint("id-", records-1001))
+}
+
+// ClearLeavesNothing fills and clears a hundred times. It wants every replica to
+// take the cleared IDs again, and a level heap.
+func ClearLeavesNothing(t *testing.T, brokers []string) {
+	e := &env{T: t, brokers: brokers, topic: "clear-" + uuid.NewString(), packed: true}
+	cfg := repository.Config{Partitions: 2, Strict: true}
+	replicas := []*repository.Repository{e.open(cfg)}
+	replicas = append(replicas, e.peer(replicas[0], cfg))
+
+	const rounds, fill = 100, 900
+	var early int64
+	for round := range rounds {
+		e.addAll(replicas[round%2], append(numbered(fmt.Sprint(round, "/"), fill), "every round"))
+		e.must(replicas[round/2%2].Clear(e.Context()))
+		if round == rounds/10 {
+			early = liveHeap()
+		}
+	}
+	if growth := liveHeap() - early; growth > 8*rounds*fill {
+		t.Errorf("the heap grew by %d bytes", growth)
+	}
+}

@@ -1,0 +1,290 @@
+package repository_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/seenlog/seenlog/internal/faketest"
+	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/repository"
+)
+
+// faulty is an embedded broker of the test's own, to inject faults into.
+type faulty struct {
+	*kfake.Cluster
+	t       *testing.T
+	brokers []string
+}
+
+func newFaulty(t *testing.T, opts ...kfake.Opt) faulty {
+	t.Parallel()
+	cluster := faketest.New(t, append(opts, kfake.SleepOutOfOrder())...)
+	return faulty{cluster, t, cluster.ListenAddrs()}
+}
+
+func (f faulty) config(cfg repository.Config) repository.Config {
+	cfg.Brokers, cfg.Topic = f.brokers, "state"
+	return cfg
+}
+
+func (f faulty) open(cfg repository.Config) *repository.Repository {
+	f.t.Helper()
+	r, err := repository.Open(f.t.Context(), f.config(cfg))
+	if err != nil {
+		f.t.Fatal(err)
+	}
+	f.t.Cleanup(func() { r.Close() })
+	return r
+}
+
+// refuse fails every request of a kind until the returned function is called.
+func (f faulty) refuse(key kmsg.Key, err *kerr.Error) (stop func()) {
+	return f.Fault(kfake.Fault{Keys: []kmsg.Key{key}, Err: err, Count: -1}).Remove
+}
+
+// blind keeps records from every reader until the returned function is called. It
+// returns once no fetch from before is under way.
+func (f faulty) blind(readers int) (stop func()) {
+	fault := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.KafkaStorageError, Count: -1})
+	faketest.Eventually(f.t, "fetches to fail", func() bool { return fault.Hits() >= 4*readers })
+	return fault.Remove
+}
+
+func (f faulty) want(want bool, call func(context.Context, string) (bool, error), id string) {
+	f.t.Helper()
+	if got, err := call(f.t.Context(), id); got != want || err != nil {
+		f.t.Fatalf("ID %s: got %v, %v; want %v", id, got, err, want)
+	}
+}
+
+func wantError(t *testing.T, err, target error, words ...string) {
+	t.Helper()
+	if err == nil || target != nil && !errors.Is(err, target) {
+		t.Fatalf("got %v, want %v", err, target)
+	}
+	for _, word := range words {
+		if !strings.Contains(err.Error(), word) {
+			t.Errorf("%q does not say %q", err, word)
+		}
+	}
+}
+
+func TestRefusedWriteLeavesNoMark(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{})
+	allow := f.refuse(kmsg.Produce, kerr.PolicyViolation)
+	_, err := r.Add(t.Context(), "a")
+	wantError(t, err, nil, "refused", "Policy violation")
+	f.want(false, r.Contains, "a")
+	allow()
+	f.want(true, r.Add, "a")
+}
+
+func TestWinThatWasNotReadBackInTimeGoesToTheNextAdd(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{})
+	see := f.blind(1)
+	ctx, cancel := context.WithCancel(t.Context())
+	var stored sync.WaitGroup
+	stored.Go(func() {
+		defer cancel()
+		for f.PartitionInfo("state", 0).HighWatermark < 2 {
+			time.Sleep(time.Millisecond)
+		}
+	})
+	_, err := r.Add(ctx, "a")
+	stored.Wait()
+	wantError(t, err, repository.ErrUnknownOutcome)
+	wantError(t, err, context.Canceled)
+
+	see()
+	f.want(false, f.open(repository.Config{}).Add, "a")
+	f.want(true, r.Add, "a")
+	f.want(false, r.Add, "a")
+}
+
+func TestWriteThatIsStoredButReportedAsFailedWinsOnce(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{})
+	f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.RequestTimedOut, Count: 2})
+	f.want(true, r.Add, "a")
+	f.want(true, r.Remove, "a")
+	f.want(false, f.open(repository.Config{}).Contains, "a") // no resent add landed after the remove
+}
+
+func TestOpenWaitsForASlowReplay(t *testing.T) {
+	f := newFaulty(t)
+	ids := recordtest.IDs("id-", 10_000)
+	cfg := repository.Config{Partitions: 3, Capacity: len(ids)}
+	writer := f.open(cfg)
+	if _, err := writer.AddBatch(t.Context(), ids); err != nil {
+		t.Fatal(err)
+	}
+	writer.Close()
+
+	f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.KafkaStorageError, Count: 5})
+	r := f.open(cfg)
+	for i := range ids {
+		f.want(true, r.Contains, ids[len(ids)-1-i])
+	}
+}
+
+func TestStalledReplayNamesPartitionPositionAndTarget(t *testing.T) {
+	f := newFaulty(t)
+	f.want(true, f.open(repository.Config{}).Add, "a")
+	f.blind(1)
+
+	_, err := repository.Open(t.Context(), f.config(repository.Config{Timeout: time.Second}))
+	wantError(t, err, context.DeadlineExceeded, "partition 0", "position 0", "target 2")
+
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	_, err = repository.Open(ctx, f.config(repository.Config{OnProgress: func(repository.Progress) { cancel() }}))
+	wantError(t, err, context.Canceled, "partition 0", "position 0", "target 2")
+}
+
+// A deposed leader can report old end offsets, so Sync must not go by them.
+func TestSyncDoesNotReturnWhileRecordsAreUnread(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{})
+	f.ControlKey(kmsg.ListOffsets.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		f.KeepControl()
+		stale := request.ResponseKind().(*kmsg.ListOffsetsResponse)
+		stale.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: "state", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 1}}}}
+		return stale, nil, true
+	})
+	f.blind(1)
+	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
+	defer cancel()
+	wantError(t, r.Sync(ctx), context.DeadlineExceeded)
+}
+
+func TestNoCallHangsWithTheBrokerGone(t *testing.T) {
+	f := newFaulty(t)
+	r, ctx := f.open(repository.Config{Timeout: 2 * time.Second, Strict: true}), t.Context()
+	f.Close()
+	var calls sync.WaitGroup
+	for name, call := range map[string]func() error{
+		"Add":      func() error { _, err := r.Add(ctx, "a"); return err },
+		"Contains": func() error { _, err := r.Contains(ctx, "a"); return err },
+		"Remove":   func() error { _, err := r.Remove(ctx, "a"); return err },
+		"Do":       func() error { _, err := r.Do(ctx, "a", func(context.Context) error { return nil }); return err },
+		"Clear":    func() error { return r.Clear(ctx) },
+	} {
+		calls.Go(func() {
+			if call() == nil {
+				t.Errorf("%s succeeded", name)
+			}
+		})
+	}
+	calls.Wait()
+	faketest.Eventually(t, "the state to show it", func() bool { return r.Stats().State == repository.StateDisconnected })
+	if err := r.Close(); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestLostLeaseCancelsWorkAndTheAddIsStillStored(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{LeaseTerm: time.Second})
+	ran, err := r.Do(t.Context(), "a", func(ctx context.Context) error {
+		see := f.blind(1)
+		defer see()
+		<-ctx.Done()
+		wantError(t, context.Cause(ctx), repository.ErrLeaseLost)
+		return nil
+	})
+	if !ran || err != nil || r.Stats().LeasesLost != 1 {
+		t.Fatalf("got %v, %v and %+v", ran, err, r.Stats())
+	}
+	f.want(true, r.Contains, "a")
+}
+
+func TestAddAfterWorkIsSentUntilItIsStored(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{})
+	ran, err := r.Do(t.Context(), "a", func(context.Context) error {
+		f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.PolicyViolation, Count: 2})
+		return nil
+	})
+	if !ran || err != nil {
+		t.Fatalf("got %v, %v", ran, err)
+	}
+	f.want(true, r.Contains, "a")
+}
+
+func TestWorkWhoseAddCannotBeStoredSaysSo(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{Timeout: 2 * time.Second})
+	outcomes, err := r.DoBatch(t.Context(), []string{"a"}, func(_ context.Context, _ []int, done func(int)) error {
+		f.refuse(kmsg.Produce, kerr.PolicyViolation)
+		done(0)
+		return nil
+	})
+	wantError(t, err, repository.ErrUnknownOutcome, "the work is done")
+	if outcomes[0] != repository.Unstored {
+		t.Errorf("the outcome is %v", outcomes[0])
+	}
+}
+
+func TestWorkThatSpansARebuildIsCancelledAndStored(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{})
+	ran, err := r.Do(t.Context(), "a", func(ctx context.Context) error {
+		if err := errors.Join(f.DeleteTopic("state"), f.CreateTopic("state", 1, nil)); err != nil {
+			return err
+		}
+		<-ctx.Done()
+		wantError(t, context.Cause(ctx), repository.ErrLeaseLost)
+		return nil
+	})
+	if !ran || err != nil {
+		t.Fatalf("got %v, %v", ran, err)
+	}
+	f.want(true, f.open(repository.Config{}).Contains, "a")
+}
+
+func TestFatalProducerErrorIsSurvived(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{})
+	f.want(true, r.Add, "before")
+	f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.ClusterAuthorizationFailed})
+	tries := 0
+	faketest.Eventually(t, "an add to succeed", func() bool {
+		tries++
+		first, err := r.Add(t.Context(), fmt.Sprint("after-", tries))
+		return first && err == nil
+	})
+	if tries == 1 {
+		t.Error("the fault did not strike")
+	}
+	f.want(false, r.Add, "before")
+}
+
+func TestReplicaThatFellOutOfRangeRebuilds(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{})
+	f.want(true, r.Add, "dropped")
+	see := f.blind(1)
+	raw := recordtest.New(t, f.brokers)
+	raw.Write("state", camelAdd("missed"))
+	raw.Write("state", camelAdd("kept"))
+	if err := f.DeleteRecords("state", 0, 3); err != nil {
+		t.Fatal(err)
+	}
+	see()
+	if err := r.Sync(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	f.want(true, r.Contains, "kept")
+	f.want(false, r.Contains, "dropped")
+}
