@@ -39,9 +39,12 @@ type ForgetOptions struct {
 
 // Forgotten says what [Repository.Forget] did, or would do.
 type Forgotten struct {
-	// IDs counts the IDs removed. It is exact until the adds after the point fill
-	// 32 MiB, which is about 400,000 UUIDs. Beyond that it can be too high.
+	// IDs counts the IDs removed.
 	IDs int64
+	// UpperBound says that the adds took more than one round of 32 MiB, which is
+	// about 400,000 UUIDs. IDs and OnID may then include an ID twice, or one that
+	// was already removed.
+	UpperBound bool
 	// From and To are, by partition, the first offset that was read and the one after the last.
 	From, To []int64
 	// Truncated says that records after the point may have left the topic. A
@@ -108,6 +111,7 @@ func (f *forgetting) run(ctx context.Context) (err error) {
 			f.gather(&records[i])
 		}
 		if f.weight >= f.budget {
+			f.result.UpperBound = true
 			return f.removeGathered(ctx)
 		}
 		return f.admit(ctx)

@@ -157,7 +157,7 @@ func TestForgetKeepsToItsBudgetAndLeavesNewIDs(t *testing.T) {
 		return nil
 	}}
 	b.must(nil, f.run(t.Context()))
-	if f.result.IDs != 2000 || most > 500 {
+	if f.result.IDs != 2000 || !f.result.UpperBound || most > 500 {
 		t.Errorf("forgot %d IDs, holding up to %d", f.result.IDs, most)
 	}
 	b.wantSeen(true, "meanwhile")

@@ -23,14 +23,15 @@ type forgetCmd struct {
 }
 
 type forgetSummary struct {
-	Topic     string        `json:"topic"`
-	DryRun    bool          `json:"dry_run"`
-	Since     time.Time     `json:"since,omitzero"`
-	Group     string        `json:"group,omitempty"`
-	Epoch     *int64        `json:"epoch,omitempty"`
-	IDs       int64         `json:"ids"`
-	Truncated bool          `json:"truncated"`
-	Ranges    []offsetRange `json:"ranges"`
+	Topic      string        `json:"topic"`
+	DryRun     bool          `json:"dry_run"`
+	Since      time.Time     `json:"since,omitzero"`
+	Group      string        `json:"group,omitempty"`
+	Epoch      *int64        `json:"epoch,omitempty"`
+	IDs        int64         `json:"ids"`
+	UpperBound bool          `json:"upper_bound"`
+	Truncated  bool          `json:"truncated"`
+	Ranges     []offsetRange `json:"ranges"`
 
 	point string // in words
 }
@@ -131,7 +132,7 @@ func (c *forgetCmd) forget(ctx context.Context, con *console, opts repository.Fo
 }
 
 func (c *forgetCmd) report(con *console, summary forgetSummary, forgotten repository.Forgotten) error {
-	summary.IDs, summary.Truncated = forgotten.IDs, forgotten.Truncated
+	summary.IDs, summary.UpperBound, summary.Truncated = forgotten.IDs, forgotten.UpperBound, forgotten.Truncated
 	for p, from := range forgotten.From {
 		summary.Ranges = append(summary.Ranges, offsetRange{p, from, forgotten.To[p]})
 	}
@@ -141,10 +142,14 @@ func (c *forgetCmd) report(con *console, summary forgetSummary, forgotten reposi
 	if c.JSON {
 		return con.printJSON(summary)
 	}
-	if c.Yes {
-		return con.printf("forgot %s added %s\n", count(summary.IDs, "ID"), summary.point)
+	ids := count(summary.IDs, "ID")
+	if summary.UpperBound {
+		ids = "up to " + ids
 	}
-	return con.printf("would forget %s added %s; add --yes to go ahead\n", count(summary.IDs, "ID"), summary.point)
+	if c.Yes {
+		return con.printf("forgot %s added %s\n", ids, summary.point)
+	}
+	return con.printf("would forget %s added %s; add --yes to go ahead\n", ids, summary.point)
 }
 
 // parseSince takes a time only with its zone: a guess could be hours off.

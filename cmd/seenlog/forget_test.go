@@ -49,7 +49,7 @@ func TestForgetShowsAndThenDoes(t *testing.T) {
 	topic.run(t, "forget", "--cut=nightly", "--list").expect(t, exitOK, "c\nwould forget 1 ID added after cut nightly:2; add --yes to go ahead\n")
 	topic.run(t, "forget", "--since=2020-01-01T01:01:00+01:00", "--list", "--json").expect(t, exitOK, `{"id":"b"}
 {"id":"c"}
-{"topic":"seen","dry_run":true,"since":"2020-01-01T00:01:00Z","ids":2,"truncated":false,"ranges":[{"partition":0,"from":1,"to":3}]}
+{"topic":"seen","dry_run":true,"since":"2020-01-01T00:01:00Z","ids":2,"upper_bound":false,"truncated":false,"ranges":[{"partition":0,"from":1,"to":3}]}
 `)
 	done := topic.run(t, "forget", "--cut=nightly:1", "--yes")
 	if done != (result{stdout: "forgot 2 IDs added after cut nightly:1\n"}) {
