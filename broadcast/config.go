@@ -114,7 +114,13 @@ func (c Config) producerOptions() kafkaclient.Options {
 		"message.timeout.ms":           max(1, int(c.timeout().Milliseconds())),
 		"queue.buffering.max.messages": math.MaxInt32, // the repository bounds what is under way
 	})
-	return kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Defaults: defaults, Required: producerRequired(), Logger: c.Logger}
+	options := kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Defaults: defaults, Required: producerRequired(), Logger: c.Logger}
+	if c.ReadOnly { // asking for a producer ID would need the right to write
+		options.User = maps.Clone(c.Kafka)
+		delete(options.User, "enable.idempotence")
+		options.Required["enable.idempotence"] = false
+	}
+	return options
 }
 
 func (c Config) consumerOptions() kafkaclient.Options {

@@ -40,6 +40,7 @@ func (c *cursor) followOnce(ctx context.Context, receive func([]Record) error) e
 	if err := receive(records); err != nil {
 		return err
 	}
+	c.movedAt = time.Now() // a slow receiver is not a silent broker
 	c.topic.progress.moveTo(c.next)
 	return nil
 }

@@ -113,6 +113,7 @@ func (r *replay) handOn() error {
 		if err := r.receive(ready); err != nil {
 			return err
 		}
+		r.movedAt = time.Now() // a slow receiver is not a silent broker
 	}
 }
 
