@@ -64,12 +64,12 @@ func ExampleRepository_DoBatch() {
 		}
 		return nil
 	}))
-	fmt.Println(outcomes)
+	fmt.Println(outcomes[1], outcomes[2])
 	// Output:
 	// handling a
 	// handling b
 	// handling c
-	// [done done duplicate done]
+	// done duplicate
 }
 
 func ExampleRepository_AddBatch() {

@@ -51,11 +51,11 @@ func (f faulty) refuse(key kmsg.Key, err *kerr.Error) (stop func()) {
 	return f.Fault(kfake.Fault{Keys: []kmsg.Key{key}, Err: err, Count: -1}).Remove
 }
 
-// blind keeps records from every reader until the returned function is called. It
+// blind keeps records from the one reader until the returned function is called. It
 // returns once no fetch from before is under way.
-func (f faulty) blind(readers int) (stop func()) {
+func (f faulty) blind() (stop func()) {
 	fault := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.KafkaStorageError, Count: -1})
-	faketest.Eventually(f.t, "fetches to fail", func() bool { return fault.Hits() >= 4*readers })
+	faketest.Eventually(f.t, "fetches to fail", func() bool { return fault.Hits() >= 4 })
 	return fault.Remove
 }
 
@@ -92,7 +92,7 @@ func TestRefusedWriteLeavesNoMark(t *testing.T) {
 func TestWinThatWasNotReadBackInTimeGoesToTheNextAdd(t *testing.T) {
 	f := newFaulty(t)
 	r := f.open(repository.Config{})
-	see := f.blind(1)
+	see := f.blind()
 	ctx, cancel := context.WithCancel(t.Context())
 	var stored sync.WaitGroup
 	stored.Go(func() {
@@ -141,7 +141,7 @@ func TestOpenWaitsForASlowReplay(t *testing.T) {
 func TestStalledReplayNamesPartitionPositionAndTarget(t *testing.T) {
 	f := newFaulty(t)
 	f.want(true, f.open(repository.Config{}).Add, "a")
-	f.blind(1)
+	f.blind()
 
 	_, err := repository.Open(t.Context(), f.config(repository.Config{Timeout: time.Second}))
 	wantError(t, err, context.DeadlineExceeded, "partition 0", "position 0", "target 2")
@@ -162,7 +162,7 @@ func TestSyncDoesNotReturnWhileRecordsAreUnread(t *testing.T) {
 		stale.Topics = []kmsg.ListOffsetsResponseTopic{{Topic: "state", Partitions: []kmsg.ListOffsetsResponseTopicPartition{{Offset: 1}}}}
 		return stale, nil, true
 	})
-	f.blind(1)
+	f.blind()
 	ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
 	defer cancel()
 	wantError(t, r.Sync(ctx), context.DeadlineExceeded)
@@ -197,7 +197,7 @@ func TestLostLeaseCancelsWorkAndTheAddIsStillStored(t *testing.T) {
 	f := newFaulty(t)
 	r := f.open(repository.Config{LeaseTerm: time.Second})
 	ran, err := r.Do(t.Context(), "a", func(ctx context.Context) error {
-		see := f.blind(1)
+		see := f.blind()
 		defer see()
 		<-ctx.Done()
 		wantError(t, context.Cause(ctx), repository.ErrLeaseLost)
@@ -274,7 +274,7 @@ func TestReplicaThatFellOutOfRangeRebuilds(t *testing.T) {
 	f := newFaulty(t)
 	r := f.open(repository.Config{})
 	f.want(true, r.Add, "dropped")
-	see := f.blind(1)
+	see := f.blind()
 	raw := recordtest.New(t, f.brokers)
 	raw.Write("state", camelAdd("missed"))
 	raw.Write("state", camelAdd("kept"))

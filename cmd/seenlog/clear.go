@@ -1,6 +1,9 @@
 package main
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 type clearCmd struct {
 	Yes bool `help:"Really do it."`
@@ -20,7 +23,7 @@ func (c *clearCmd) Run(ctx context.Context, con *console) error {
 		return usageErrorf("this makes every process on %s forget every ID; add --yes to go ahead", printable(c.Topic))
 	}
 	// What is about to be cleared need not be replayed.
-	repo, err := c.openExisting(ctx, con, windowFlags{Capacity: 1})
+	repo, err := c.openExisting(ctx, con, windowFlags{Capacity: 1, TTL: time.Millisecond}) // no ID need be replayed
 	if err != nil {
 		return err
 	}
