@@ -68,7 +68,7 @@ func parseFlags() (o options) {
 	flag.StringVar(&o.only, "only", strings.Join(rowNames(), ","), "the `rows` to run, separated by commas")
 	flag.IntVar(&o.rounds, "rounds", 5, "how many measured turns each contender takes")
 	flag.DurationVar(&o.length, "length", 1500*time.Millisecond, "how long a timed turn lasts")
-	flag.DurationVar(&o.warmUp, "warmup", 15*time.Second, "how long Camel adds IDs before anything is measured")
+	flag.DurationVar(&o.warmUp, "warmup", 15*time.Second, "how long a new broker, and then Camel, are worked before they are measured")
 	flag.IntVar(&o.capacity, "capacity", 100_000, "how many IDs seenlog remembers")
 	flag.IntVar(&o.records, "records", 10_000_000, "the size of the open and memory rows; the consumer row reads a twentieth")
 	flag.StringVar(&o.brokers, "brokers", "", "use the Kafka at these `addresses`, separated by commas, instead of starting one")

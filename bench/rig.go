@@ -62,7 +62,25 @@ func startRig(ctx context.Context, opts options) (*rig, error) {
 	r.cleanUp.add(func() error { r.admin.Close(); return nil })
 	r.camel = sync.OnceValues(func() (*camel.JVM, error) { return r.startCamel(ctx) })
 	r.redis = sync.OnceValues(func() (string, error) { return r.startRedis(ctx) })
+	if opts.brokers == "" {
+		if err := r.warmKafka(ctx); err != nil {
+			return nil, errors.Join(err, r.cleanUp.run())
+		}
+	}
 	return r, nil
+}
+
+// warmKafka sends many small requests, so that the broker's compiler does not compete with the first row.
+func (r *rig) warmKafka(ctx context.Context) (err error) {
+	log.Printf("warming Kafka for %v", r.warmUp)
+	t := &trial{rig: r}
+	defer func() { err = errors.Join(err, t.cleanUp.run()) }()
+	replicas, err := t.openSeenlog(ctx, t.seenlogConfig(false), 1)
+	if err != nil {
+		return err
+	}
+	_, err = load{2, 1}.drive(r.warmUp, oneByOne(replicas[0].Add))(ctx, 0)
+	return err
 }
 
 func (r *rig) clientConfig() *kafka.ConfigMap {
