@@ -78,11 +78,18 @@ func (k *call) finished() bool {
 
 // watch starts or joins the following of an ID.
 func (c *core) watch(key fingerprint, now stamp) *watch {
-	w := c.watches[key]
-	if w == nil {
-		w = &watch{key: key}
+	w := c.watchUncached(key)
+	if w.refs == 1 {
 		w.entry, w.present = c.cache.peek(key, now)
-		c.watches[key] = w
+	}
+	return w
+}
+
+// watchUncached is watch for an ID that was just missed in the cache.
+func (c *core) watchUncached(key fingerprint) *watch {
+	w, added := c.watches.ensure(key)
+	if added {
+		*w = watch{key: key}
 	}
 	return w.share()
 }
@@ -94,7 +101,7 @@ func (w *watch) share() *watch {
 
 func (c *core) unwatch(w *watch, epoch int) {
 	if w.refs--; w.refs == 0 && epoch == c.epoch {
-		delete(c.watches, w.key)
+		c.watches.delete(w.key)
 	}
 }
 

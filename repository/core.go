@@ -25,7 +25,7 @@ type core struct {
 	term   time.Duration
 
 	cache   *cache
-	watches map[fingerprint]*watch
+	watches table[watch]
 	leases  leaseTable
 	outbox
 
@@ -59,14 +59,14 @@ func (c *core) interrupt(reason error) {
 	c.failPending(reason)
 	c.epoch++
 	c.outbox = outbox{seq: c.seq, lanes: make([]lane, len(c.lanes))}
-	c.watches = map[fingerprint]*watch{}
+	c.watches = table[watch]{}
 }
 
 // reset forgets the log, to read it anew.
 func (c *core) reset(partitions int32) {
 	c.interrupt(errRebuilt)
 	c.cache.lru.Purge()
-	c.leases = leaseTable{byID: map[fingerprint]leaseSet{}}
+	c.leases = leaseTable{}
 	c.lanes = make([]lane, partitions)
 	c.hashPartitions, c.newestEvicted = partitions, never
 }
@@ -107,7 +107,7 @@ func (c *core) applyIDs(r *broadcast.Record, own []*op, now time.Duration) {
 			s = subject{own[i].watch.key, own[i].watch, own[i]}
 		} else {
 			s.key = c.hasher.of(id)
-			s.watch = c.watches[s.key]
+			s.watch = c.watches.get(s.key)
 		}
 		switch r.Action {
 		case broadcast.Add:
@@ -134,7 +134,7 @@ func (c *core) applyAdd(s subject, e entry) {
 		c.counts.horizon = time.Duration(max(1, e.added()-victim.added())) * time.Millisecond
 		c.newestEvicted = max(c.newestEvicted, victim.added())
 	}
-	c.leases.endAll(s.key)
+	c.leases.byID.delete(s.key)
 	w := s.watch
 	if w == nil {
 		return
@@ -167,7 +167,7 @@ func (c *core) applyClear(r *broadcast.Record) {
 	} else {
 		c.cache.clearPartition(r.Partition)
 	}
-	for _, w := range c.watches {
+	for _, w := range c.watches.all {
 		if all || w.entry.partition == r.Partition {
 			w.present = false
 		}

@@ -112,8 +112,8 @@ func TestFailedBatchKeepsOnlyWinsThatStillStand(t *testing.T) {
 	s.giveUpAdd(k)
 
 	wantAnswers(t, s.answers("kept", "kept", "retaken", "refused"), true, false, false, true)
-	if len(s.watches) != 0 || s.strays != 0 {
-		t.Errorf("%d watches and %d strays outlive a later record", len(s.watches), s.strays)
+	if s.watches.len != 0 || s.strays != 0 {
+		t.Errorf("%d watches and %d strays outlive a later record", s.watches.len, s.strays)
 	}
 }
 
@@ -174,8 +174,8 @@ func TestFailedWritesAreBounded(t *testing.T) {
 		s.tick(time.Hour, time.Minute, errors.New("overdue"))
 		s.giveUpAdd(k)
 	}
-	if s.pending != 0 || s.strays > maxPending || len(s.watches) > maxPending {
-		t.Errorf("%d pending, %d strays, %d watches", s.pending, s.strays, len(s.watches))
+	if s.pending != 0 || s.strays > maxPending || s.watches.len > maxPending {
+		t.Errorf("%d pending, %d strays, %d watches", s.pending, s.strays, s.watches.len)
 	}
 }
 
@@ -188,7 +188,7 @@ func TestFloodOfClaimsIsBoundedAndStillBlocks(t *testing.T) {
 		s.read(claim)
 	}
 	key := s.hasher.of("a")
-	if n := len(s.leases.byID[key]); n > maxLeasesPerID {
+	if n := len(*s.leases.byID.get(key)); n > maxLeasesPerID {
 		t.Errorf("%d leases are kept", n)
 	}
 	for seq := range uint64(flood - 1) {
@@ -197,7 +197,7 @@ func TestFloodOfClaimsIsBoundedAndStillBlocks(t *testing.T) {
 	if until := s.leases.liveUntil(key); until != time.Second {
 		t.Errorf("the last lease is live until %v", until)
 	}
-	if s.tick(time.Second, time.Minute, nil); len(s.leases.byID) != 0 {
+	if s.tick(time.Second, time.Minute, nil); s.leases.byID.len != 0 {
 		t.Error("expired leases are kept")
 	}
 }

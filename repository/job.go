@@ -40,7 +40,7 @@ func (c *core) startJob(ids []string, keys []fingerprint, outcomes []Outcome, no
 			c.markDuplicate(j, i)
 			continue
 		}
-		w := c.watch(key, now)
+		w := c.watchUncached(key)
 		j.slots[i] = slot{ids[i], w, c.firstPosition(w, i)}
 	}
 	return j
@@ -89,7 +89,7 @@ func (c *core) claimNext(j *job, now instant) (claim *call, waitUntil time.Durat
 	if j.setbacks > 1 { // two batches can keep winning each other's later IDs
 		limit = 1
 	}
-	j.claimed = j.claimed[:0]
+	j.claimed = slices.Grow(j.claimed[:0], min(limit, len(j.slots)-j.next))
 	for i := j.next; i < len(j.slots) && len(j.claimed) < limit; i++ {
 		if !c.needsClaim(j, i, now.wall) {
 			continue
@@ -126,6 +126,7 @@ func (c *core) collect(j *job, claim *call, claimedAt time.Duration, now instant
 		return nil
 	}
 	h := &holding{job: j, renewedAt: claimedAt, term: c.term}
+	h.positions, h.claims = make([]int, 0, len(j.claimed)), make([]uint64, 0, len(j.claimed))
 	stopped := claim.open > 0 || claim.err != nil || !h.alive(now.mono)
 	before := j.next
 	for n, i := range j.claimed {

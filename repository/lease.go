@@ -42,51 +42,48 @@ func (s leaseSet) without(claim broadcast.Token) leaseSet {
 
 // leaseTable holds the leases that this replica has read.
 type leaseTable struct {
-	byID map[fingerprint]leaseSet
+	byID table[leaseSet]
 	// overflowUntil stands for the leases that found no room: until then, any ID
 	// may be leased.
 	overflowUntil time.Duration
 }
 
 func (t *leaseTable) note(key fingerprint, l lease) {
-	set, known := t.byID[key]
-	if !known && len(t.byID) >= maxLeasedIDs {
+	if t.byID.len >= maxLeasedIDs && t.byID.get(key) == nil {
 		t.overflowUntil = max(t.overflowUntil, l.until)
 		return
 	}
-	t.byID[key] = set.with(l)
+	set, added := t.byID.ensure(key)
+	if added {
+		*set = (*set)[:0]
+	}
+	*set = set.with(l)
 }
 
 func (t *leaseTable) end(key fingerprint, claim broadcast.Token) {
-	t.store(key, t.byID[key].without(claim))
-}
-
-func (t *leaseTable) endAll(key fingerprint) {
-	if len(t.byID) > 0 {
-		delete(t.byID, key)
-	}
-}
-
-func (t *leaseTable) store(key fingerprint, set leaseSet) {
-	if len(set) == 0 {
-		delete(t.byID, key)
-	} else {
-		t.byID[key] = set
+	if set := t.byID.get(key); set != nil {
+		if *set = set.without(claim); len(*set) == 0 {
+			t.byID.delete(key)
+		}
 	}
 }
 
 // liveUntil returns when the last lease on an ID runs out.
 func (t *leaseTable) liveUntil(key fingerprint) time.Duration {
 	until := t.overflowUntil
-	for _, l := range t.byID[key] {
-		until = max(until, l.until)
+	if set := t.byID.get(key); set != nil {
+		for _, l := range *set {
+			until = max(until, l.until)
+		}
 	}
 	return until
 }
 
 func (t *leaseTable) sweep(now time.Duration) {
-	for key, set := range t.byID {
-		t.store(key, slices.DeleteFunc(set, func(l lease) bool { return l.until <= now }))
+	for key, set := range t.byID.all {
+		if *set = slices.DeleteFunc(*set, func(l lease) bool { return l.until <= now }); len(*set) == 0 {
+			t.byID.delete(key)
+		}
 	}
 }
 

@@ -234,8 +234,8 @@ func (r *modelRun) Check(t *rapid.T) {
 	if got := r.core.cache.lru.Keys(); !slices.Equal(got, want) {
 		t.Fatalf("the cache's order differs from the model's %v", r.model.recent)
 	}
-	if len(r.model.pending) == 0 && (len(r.core.watches) > 0 || r.core.pending > 0 || r.core.strays > 0) {
-		t.Fatalf("with no call pending: %d watches, %d pending, %d strays", len(r.core.watches), r.core.pending, r.core.strays)
+	if len(r.model.pending) == 0 && (r.core.watches.len > 0 || r.core.pending > 0 || r.core.strays > 0) {
+		t.Fatalf("with no call pending: %d watches, %d pending, %d strays", r.core.watches.len, r.core.pending, r.core.strays)
 	}
 }
 

@@ -78,8 +78,8 @@ func simulate(seed uint64, omit omission) error {
 		}
 	}
 	for _, r := range s.replicas {
-		if s.failure == nil && len(r.watches) > r.strays {
-			return fmt.Errorf("%d watches are left", len(r.watches))
+		if s.failure == nil && r.watches.len > r.strays {
+			return fmt.Errorf("%d watches are left", r.watches.len)
 		}
 	}
 	return s.failure
@@ -183,7 +183,7 @@ func (s *simulation) deliver(r *simReplica, stored simRecord) {
 		record.IDs = nil
 	}
 	r.apply(&record, s.now)
-	for _, w := range r.watches {
+	for _, w := range r.watches.all {
 		switch s.omit {
 		case omitRivals:
 			w.rivals = nil

@@ -62,7 +62,7 @@ func (w *simWorker) claimNext(s *simulation, r *simReplica) {
 		return
 	}
 	if s.omit == omitWaiting {
-		clear(r.leases.byID)
+		r.leases = leaseTable{}
 	}
 	w.claim, _ = r.claimNext(w.job, instant{mono: s.now})
 	w.claimedAt = s.now

@@ -30,18 +30,20 @@ func (c *core) startAdd(ids []string, keys []fingerprint, now stamp) *call {
 	k := c.newCall(len(ids))
 	c.visits++
 	for i, key := range keys {
-		if c.isDuplicate(key, now) {
-			continue
-		}
 		o := &k.ops[i]
-		o.id, o.watch = ids[i], c.watch(key, now)
-		switch {
-		case c.firstPosition(o.watch, i) != i:
-			c.counts.duplicates++
-		case c.cache.takeUntold(key):
+		switch cached := c.cache.touch(key, now); {
+		case cached && c.cache.takeUntold(key):
+			o.watch = c.watch(key, now)
 			o.win()
+		case cached:
+			c.counts.duplicates++
 		default:
-			o.action = broadcast.Add
+			o.id, o.watch = ids[i], c.watchUncached(key)
+			if c.firstPosition(o.watch, i) == i {
+				o.action = broadcast.Add
+			} else {
+				c.counts.duplicates++
+			}
 		}
 	}
 	return k

@@ -1,0 +1,43 @@
+package repository
+
+import (
+	"fmt"
+	"testing"
+)
+
+// These measure the core alone, for tuning. The comparisons are in bench/.
+
+func benchmarkCore(b *testing.B, handle func(s script, ids []string)) {
+	const capacity, batch = 100_000, 1000
+	ids := make([]string, 4*capacity)
+	for i := range ids {
+		ids[i] = fmt.Sprintf("%036d", i)
+	}
+	s := newScript(Config{Capacity: capacity, Packed: true})
+	for from := 0; b.Loop(); from = (from + batch) % len(ids) {
+		handle(s, ids[from:from+batch])
+		s.woken = nil
+	}
+	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*batch), "ns/ID")
+}
+
+func BenchmarkCoreAddBatch(b *testing.B) {
+	benchmarkCore(b, func(s script, ids []string) { s.answers(ids...) })
+}
+
+func BenchmarkCoreDoBatch(b *testing.B) {
+	benchmarkCore(b, func(s script, ids []string) {
+		keys, _ := s.hasher.ofAll(ids)
+		j := s.startJob(ids, keys, make([]Outcome, len(ids)), 0)
+		claim, _ := s.claimNext(j, instant{})
+		s.read(s.flush(nil, 1<<20, 0)...)
+		h := s.collect(j, claim, 0, instant{})
+		for _, position := range h.positions {
+			s.markDone(h, position)
+		}
+		s.endWork(h, 0)
+		s.read(s.flush(nil, 1<<20, 0)...)
+		s.endSettlement(h)
+		s.endJob(j)
+	})
+}
