@@ -7,6 +7,8 @@ import (
 	"github.com/elastic/go-freelru"
 )
 
+const maxSpareBuckets = 300_000
+
 // stamp is a wall-clock time in Unix milliseconds, as records carry it.
 type stamp int64
 
@@ -38,7 +40,11 @@ type cache struct {
 }
 
 func newCache(capacity int, ttl time.Duration) (*cache, error) {
-	lru, err := freelru.New[fingerprint, entry](uint32(capacity), func(key fingerprint) uint32 { return uint32(key.low) })
+	// Spare buckets let most lookups of a new ID end without a trip to main memory.
+	// Their slots are reserved but never touched, so each takes four resident bytes.
+	buckets := capacity + min(3*capacity, maxSpareBuckets)
+	lru, err := freelru.NewWithSize[fingerprint, entry](uint32(capacity), uint32(buckets),
+		func(key fingerprint) uint32 { return uint32(key.low) })
 	if err != nil {
 		return nil, fmt.Errorf("make a cache of %d IDs: %w", capacity, err)
 	}

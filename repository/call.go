@@ -16,6 +16,8 @@ type call struct {
 	wake  chan struct{}
 	epoch int
 
+	// asleep is set while the caller waits for open to reach 0.
+	asleep bool
 	// sent is set once a record of the call may have reached the broker.
 	sent bool
 	// left is set once the caller has gone. Its unsent ops are then dropped.
@@ -129,6 +131,10 @@ func (c *core) confirm(o *op, loggedAt time.Time) {
 	o.confirmed, k.loggedAt = true, loggedAt
 	if k.open--; k.open == 0 && !k.left {
 		c.woken = append(c.woken, k.wake)
+		if k.asleep {
+			k.asleep = false
+			c.waking++
+		}
 	}
 	c.retire(o)
 }

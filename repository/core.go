@@ -36,6 +36,10 @@ type core struct {
 	epoch  int
 	visits uint64
 	woken  []chan struct{}
+	// waking counts the callers that were answered and have yet to run. Most will
+	// write again at once, so the next flush waits for them: otherwise the first
+	// would take a round trip to itself.
+	waking int
 
 	counts counts
 	// newestEvicted is the latest stamp among the entries evicted since the reset.

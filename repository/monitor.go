@@ -59,7 +59,7 @@ func (r *Repository) unlock() {
 	}
 	clear(c.woken)
 	c.woken = c.woken[:0]
-	if c.due {
+	if c.due && c.waking == 0 {
 		signal(r.flushDue)
 	}
 	if r.full && c.hasRoom() || r.closing && r.callers == 0 && c.pending == 0 {
@@ -164,7 +164,12 @@ func (r *Repository) await(ctx context.Context, k *call, limit time.Duration) er
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
 	for !k.finished() {
-		if err := r.sleep(ctx, k.wake, timer); err != nil && !k.finished() {
+		k.asleep = true
+		err := r.sleep(ctx, k.wake, timer)
+		if !k.asleep {
+			r.core.waking--
+		}
+		if k.asleep = false; err != nil && !k.finished() {
 			return r.explain(err, limit)
 		}
 	}
