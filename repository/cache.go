@@ -78,6 +78,12 @@ func (c *cache) touch(key fingerprint, now stamp) bool {
 	return found
 }
 
+// prefetch changes nothing. In a loop that does nothing else, the processor waits
+// for many keys' memory at once, and the real work then finds it at hand.
+func (c *cache) prefetch(key fingerprint) {
+	c.lru.Contains(key)
+}
+
 // put stores an ID, and returns the entry that had to make room, if any.
 func (c *cache) put(key fingerprint, e entry) (victim entry, evicted bool) {
 	if c.isUntold(key) {

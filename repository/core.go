@@ -105,6 +105,11 @@ func (c *core) apply(r *broadcast.Record, now time.Duration) {
 // one that this replica waits for.
 func (c *core) applyIDs(r *broadcast.Record, own []*op, now time.Duration) {
 	at := stamp(r.Time.UnixMilli())
+	if r.Action == broadcast.Add {
+		for _, o := range own {
+			c.cache.prefetch(o.watch.key)
+		}
+	}
 	for i, id := range r.IDs {
 		var s subject
 		if own != nil {

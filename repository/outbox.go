@@ -110,7 +110,7 @@ func (c *core) takeWave(l *lane) []*op {
 		}
 		return unwanted
 	})
-	l.queue = make([]*op, 0, min(len(wave), 64))
+	l.queue = make([]*op, 0, len(wave))
 	order := func(a, b *op) int {
 		return cmp.Or(cmp.Compare(urgency(a.action), urgency(b.action)), cmp.Compare(a.claim, b.claim))
 	}

@@ -29,6 +29,9 @@ func (c *core) isDuplicate(key fingerprint, now stamp) bool {
 func (c *core) startAdd(ids []string, keys []fingerprint, now stamp) *call {
 	k := c.newCall(len(ids))
 	c.visits++
+	for _, key := range keys {
+		c.cache.prefetch(key)
+	}
 	for i, key := range keys {
 		o := &k.ops[i]
 		switch cached := c.cache.touch(key, now); {
