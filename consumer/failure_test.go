@@ -134,6 +134,24 @@ func TestTheConsumerWaitsForItsRepository(t *testing.T) {
 	}
 }
 
+func TestAStateTopicThatRefusesWritesMidWorkDelaysOnly(t *testing.T) {
+	b := newBed(t, 1)
+	repo, err := repository.Open(t.Context(), repository.Config{Brokers: b.cluster.ListenAddrs(), Topic: "state", Timeout: time.Second})
+	must(t, err)
+	t.Cleanup(func() { repo.Close() })
+	b.send(0, "a", "b", "c")
+	g := newGate("a")
+	c := b.start(b.builder(g.hold).WithRepository(repo).WithDeadLetter(dead, 1))
+	b.awaitClosed("the target", g.reached)
+	outage := b.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: "state", Err: kerr.NotEnoughReplicas, Count: -1})
+	g.open()
+	b.await("the consumer to wait", func() bool { return c.Stats().Retrying == 1 })
+	b.expectCommit(0, 0)
+	outage.Remove()
+	b.awaitCommit(0, 3)
+	b.expectHandled("a", "b", "c")
+}
+
 // losingAdds drops the add of one ID for as long as lose says so.
 func losingAdds(repo *repository.Repository, id string, lose func() bool) intercepted {
 	return intercepted{repo, func(ctx context.Context, ids []string, work work) ([]repository.Outcome, error) {
@@ -195,7 +213,7 @@ func TestARivalsLeaseHoldsThePartitionUntilItEnds(t *testing.T) {
 			must(t, c.Stop()) // does not wait for the rival
 			b.expectHandled(ids[:7]...)
 
-			b.awaitPartitions(b.start(b.builder(nil)), 1)
+			b.awaitAssignment(b.start(b.builder(nil)))
 			end <- outcome
 			b.awaitCommit(0, 10)
 			if outcome == nil {

@@ -132,11 +132,11 @@ func (b *bed) awaitCommit(partition int, offset int64) {
 	b.await("the commit", func() bool { return b.Committed(group, source, partition) == offset })
 }
 
-func (b *bed) awaitPartitions(c *consumer.Consumer, n int) {
+func (b *bed) awaitAssignment(c *consumer.Consumer) {
 	b.Helper()
 	b.await("the assignment", func() bool {
 		stats := c.Stats()
-		return stats.State == consumer.StateRunning && stats.Partitions == n
+		return stats.State == consumer.StateRunning && stats.Partitions > 0
 	})
 }
 

@@ -48,6 +48,7 @@ func (p *partition) add(entries []entry) {
 	p.mu.Unlock()
 	p.consumer.counts.received.Add(int64(len(entries)))
 	p.wake.raise()
+	p.progress.raise() // a stored offset beyond the end must go before the log grows past it
 }
 
 func (p *partition) take(limit int, wanted func(*entry) bool) []*entry {

@@ -16,8 +16,10 @@ const abortGrace = 5 * time.Second
 
 // rebalance is called from inside Poll. The client drops what it returns.
 func (s *session) rebalance(client *kafka.Consumer, event kafka.Event) error {
-	if s.alive.Err() != nil {
+	select {
+	case <-s.alive.Done():
 		return nil // the session gives up its partitions as it ends
+	default:
 	}
 	cooperative := client.GetRebalanceProtocol() == "COOPERATIVE"
 	switch event := event.(type) {

@@ -1,15 +1,20 @@
 package consumer_test
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"testing"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/cutreader"
 	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/repository"
 )
 
 func (b *bed) sendWithoutIDs(values ...string) {
@@ -59,7 +64,10 @@ func TestAStoredOffsetOutOfRangeSkipsNothing(t *testing.T) {
 			b.send(0, ids...)
 			must(t, b.cluster.DeleteRecords(source, 0, 4))
 			b.Commit(group, source, 0, stored, "")
-			b.start(b.builder(nil))
+			g := newGate("e4")
+			b.start(b.builder(g.hold))
+			b.await("the offset to be safe to restart from", func() bool { return b.Committed(group, source, 0) <= 4 })
+			g.open()
 			b.awaitCommit(0, 10)
 			b.expectHandled(ids[4:]...)
 		})
@@ -69,7 +77,7 @@ func TestAStoredOffsetOutOfRangeSkipsNothing(t *testing.T) {
 func TestATopicThatAppearsLaterIsReadFromItsStart(t *testing.T) {
 	b := newBed(t, 1)
 	c := b.start(b.builder(nil).WithSubscription(consumer.Subscription{Topic: "later"}).WithStartOffset(consumer.StartLatest))
-	b.awaitPartitions(c, 1)
+	b.awaitAssignment(c)
 	must(t, b.cluster.CreateTopic("later", 1, nil))
 	b.Write("later", recordtest.Event(0, "a"))
 	b.awaitHandled(1)
@@ -79,7 +87,7 @@ func TestStartOffsetsMoveOnlyAGroupWithoutMembers(t *testing.T) {
 	b := newBed(t, 1)
 	b.send(0, "before")
 	latest := b.start(b.plain(nil).WithStartOffset(consumer.StartLatest))
-	b.awaitPartitions(latest, 1)
+	b.awaitAssignment(latest)
 	b.send(0, "after")
 	b.awaitCommit(0, 2)
 
@@ -111,4 +119,34 @@ func TestACutRewindsTheGroupOnce(t *testing.T) {
 		must(t, c.Stop())
 	}
 	b.expectHandled("a", "0", "0", "1", "2", "3", "4")
+}
+
+func TestALogThatShrinksUnderTheConsumerIsReadAgain(t *testing.T) {
+	b := newBed(t, 1)
+	b.send(0, "a", "b")
+	c := b.start(b.builder(nil))
+	b.awaitCommit(0, 2)
+	b.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.OffsetOutOfRange})
+	b.await("both to be read again", func() bool { return c.Stats().Duplicates == 2 })
+	b.send(0, "c")
+	b.awaitCommit(0, 3)
+	b.expectHandled("a", "b", "c")
+}
+
+// stale is a repository that has missed a remove, until it is synced.
+type stale struct{ *repository.Repository }
+
+func (r stale) Sync(ctx context.Context) error {
+	_, err := r.Remove(ctx, "forgotten")
+	return err
+}
+
+func TestTheRepositoryIsSyncedBeforeAPartitionStarts(t *testing.T) {
+	b := newBed(t, 1)
+	_, err := b.repo.Add(t.Context(), "forgotten")
+	must(t, err)
+	b.send(0, "forgotten")
+	b.start(b.builder(nil).WithRepository(stale{b.repo}))
+	b.awaitCommit(0, 1)
+	b.expectHandled("forgotten")
 }

@@ -37,7 +37,7 @@ func TestStopWhenIdleOrNotStarted(t *testing.T) {
 	must(t, b.stop(b.start(b.builder(nil))))
 
 	idle := b.start(b.builder(nil))
-	b.awaitPartitions(idle, 1)
+	b.awaitAssignment(idle)
 	expectFaults(t, idle.Start(t.Context()), "build another")
 	must(t, b.stop(idle))
 }

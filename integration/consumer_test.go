@@ -1,0 +1,244 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/consumer"
+	"github.com/seenlog/seenlog/cutreader"
+	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testbed"
+	"github.com/seenlog/seenlog/repository"
+)
+
+// groupBed runs consumers inside the test's process, and keeps the values that they handled.
+type groupBed struct {
+	*recordtest.Client
+	t             *testing.T
+	source, group string
+
+	mu      sync.Mutex
+	journal []string
+}
+
+func newGroupBed(t *testing.T, partitions int) *groupBed {
+	return &groupBed{Client: recordtest.New(t, brokers(t)), t: t, source: newTopic(t, partitions, nil), group: topicName(t)}
+}
+
+// builder's target fails on values that start with "bad".
+func (b *groupBed) builder() *consumer.Builder {
+	config := b.Config()
+	config["heartbeat.interval.ms"] = 100
+	return consumer.NewConsumer().WithBaseConfig(config).WithGroupID(b.group).
+		WithSubscription(consumer.Subscription{Topic: b.source}).
+		WithTarget(consumer.SubscriberFunc(func(ctx context.Context, _ string, _ any, _ map[string]string) error {
+			value := string(consumer.RecordFrom(ctx).Message().Value)
+			if strings.HasPrefix(value, "bad") {
+				return errors.New("a bad value")
+			}
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			b.journal = append(b.journal, value)
+			return nil
+		}))
+}
+
+func (b *groupBed) repository() *repository.Repository {
+	repo, err := repository.Open(b.t.Context(), repository.Config{Brokers: brokers(b.t), Topic: topicName(b.t), Packed: true})
+	mustSucceed(b.t, err)
+	b.t.Cleanup(func() { repo.Close() })
+	return repo
+}
+
+func (b *groupBed) start(builder *consumer.Builder) *consumer.Consumer {
+	b.t.Helper()
+	c, err := builder.Build()
+	mustSucceed(b.t, err)
+	mustSucceed(b.t, c.Start(context.Background()))
+	b.t.Cleanup(func() { _ = c.Stop() }) // tests that care have called Stop themselves
+	eventually(b.t, "the consumer to join", func() bool { return c.Stats().State == consumer.StateRunning })
+	return c
+}
+
+func (b *groupBed) handled() []string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.journal)
+}
+
+func (b *groupBed) expectAtCommit(offset int64, want ...string) {
+	b.t.Helper()
+	eventually(b.t, "the commit", func() bool {
+		return len(b.handled()) >= len(want) && b.Committed(b.group, b.source, 0) == offset
+	})
+	if got := b.handled(); !slices.Equal(got, want) {
+		b.t.Fatalf("handled %q, want %q", got, want)
+	}
+}
+
+func (b *groupBed) recreateSource() {
+	client := admin(b.t)
+	_, err := client.DeleteTopics(b.t.Context(), []string{b.source})
+	mustSucceed(b.t, err)
+	eventually(b.t, "the topic to be created again", func() bool {
+		return testbed.CreateTopic(b.t.Context(), client, b.source, 1, nil) == nil
+	})
+}
+
+func TestConsumerSkipsNothingOfARecreatedTopic(t *testing.T) {
+	t.Parallel()
+	b := newGroupBed(t, 1)
+	repo := b.repository()
+	writeAndAwait := func(prefix string, count int, start func()) {
+		values := recordtest.IDs(prefix, count)
+		records := recordtest.Events(0, values...)
+		for _, record := range records {
+			record.Headers = nil
+		}
+		b.Write(b.source, records...)
+		start()
+		eventually(t, "every record of "+prefix, func() bool {
+			handled := b.handled()
+			return !slices.ContainsFunc(values, func(value string) bool { return !slices.Contains(handled, value) })
+		})
+	}
+	c := b.start(b.builder().WithRepository(repo))
+	writeAndAwait("first", 10, func() {})
+	for _, count := range []int{10, 15, 3} {
+		b.recreateSource()
+		writeAndAwait(fmt.Sprint(count, "-while-running"), count, func() {})
+	}
+	_ = c.Stop() // a commit may fail beside a deletion
+	b.recreateSource()
+	writeAndAwait("while-stopped", 10, func() { b.start(b.builder().WithRepository(repo)) })
+}
+
+func TestConsumerSkipsNothingFromAnOffsetOutOfRange(t *testing.T) {
+	for _, stored := range []int64{1, 500} {
+		b := newGroupBed(t, 1)
+		b.Write(b.source, recordtest.Events(0, "a", "b", "c", "d")...)
+		_, err := admin(t).DeleteRecords(t.Context(), []kafka.TopicPartition{{Topic: &b.source, Offset: 2}})
+		mustSucceed(t, err)
+		b.Commit(b.group, b.source, 0, stored, "")
+		b.start(b.builder())
+		b.expectAtCommit(4, "c", "d")
+	}
+}
+
+func TestConsumerStartOffsetsAndCutsMoveTheGroupOnce(t *testing.T) {
+	b := newGroupBed(t, 1)
+	b.Write(b.source, recordtest.Event(0, "a"))
+	latest := b.start(b.builder().WithStartOffset(consumer.StartLatest))
+	b.Write(b.source, recordtest.Event(0, "b"))
+	b.expectAtCommit(2, "b")
+	joiner := b.start(b.builder().WithStartOffset(consumer.StartEarliest))
+	mustSucceed(t, latest.Stop())
+	b.Write(b.source, recordtest.Event(0, "c"))
+	b.expectAtCommit(3, "b", "c")
+	mustSucceed(t, joiner.Stop())
+
+	alone := b.start(b.builder().WithStartOffset(consumer.StartEarliest))
+	b.expectAtCommit(3, "b", "c", "a", "b", "c")
+	mustSucceed(t, alone.Stop())
+
+	b.journal = nil
+	cut := cutreader.Cut{Group: "barrier", Epoch: 1, Topics: []cutreader.TopicOffsets{
+		{Name: b.source, Partitions: []cutreader.PartitionOffset{{Offset: 2}}},
+	}}
+	rewound := b.start(b.builder().WithStartCut(cut))
+	b.expectAtCommit(3, "c")
+	mustSucceed(t, rewound.Stop())
+	b.start(b.builder().WithStartCut(cut))
+	b.Write(b.source, recordtest.Event(0, "d"))
+	b.expectAtCommit(4, "c", "d")
+}
+
+func TestConsumerWaitsForItsDeadLetterTopicAndAcceptsTheIDAgain(t *testing.T) {
+	b := newGroupBed(t, 1)
+	// A compacted topic refuses a record without a key.
+	dead := newTopic(t, 1, map[string]string{"cleanup.policy": "compact"})
+	bad := recordtest.Event(0, "A")
+	bad.Value = []byte("bad")
+	b.Write(b.source, recordtest.Event(0, "first"), bad, recordtest.Event(0, "last"))
+	c := b.start(b.builder().WithRepository(b.repository()).WithDeadLetter(dead, 1))
+	eventually(t, "the dead letter to be refused", func() bool { return c.Stats().Retrying == 1 })
+	b.expectAtCommit(1, "first")
+
+	_, err := admin(t).IncrementalAlterConfigs(t.Context(), []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: dead,
+		Config: []kafka.ConfigEntry{{Name: "cleanup.policy", Value: "delete", IncrementalOperation: kafka.AlterConfigOpTypeSet}}}})
+	mustSucceed(t, err)
+	b.Write(b.source, recordtest.Event(0, "A"))
+	b.expectAtCommit(4, "first", "last", "A")
+	if letters := b.Read(dead, 0); len(letters) != 1 || string(letters[0].Value) != "bad" {
+		t.Errorf("the dead letters are %v", letters)
+	}
+}
+
+// Without a repository or timely commits, only the commit on revocation prevents repeats.
+func TestConsumerCommitsOnRevocationInEachGroupProtocol(t *testing.T) {
+	t.Parallel()
+	for name, settings := range map[string]kafka.ConfigMap{
+		"eager":       {"heartbeat.interval.ms": 100},
+		"cooperative": {"heartbeat.interval.ms": 100, "partition.assignment.strategy": "cooperative-sticky"},
+		"consumer":    {"group.protocol": "consumer"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newGroupBed(t, 2)
+			settings["bootstrap.servers"] = b.Config()["bootstrap.servers"]
+			member := func() *consumer.Consumer {
+				return b.start(b.builder().WithBaseConfig(settings).WithCommitMode(consumer.CommitPeriodic).WithCommitInterval(time.Hour))
+			}
+			first := member()
+			b.Write(b.source, recordtest.Event(0, "a"), recordtest.Event(1, "b"))
+			eventually(t, "the first records", func() bool { return len(b.handled()) == 2 })
+			second := member()
+			eventually(t, "a partition to move", func() bool { return second.Stats().Partitions == 1 })
+			b.Write(b.source, recordtest.Event(0, "c"), recordtest.Event(1, "d"))
+			eventually(t, "the last records", func() bool { return slices.Contains(b.handled(), "c") && slices.Contains(b.handled(), "d") })
+			mustSucceed(t, errors.Join(first.Stop(), second.Stop()))
+			if got := b.handled(); len(got) != 4 {
+				t.Errorf("handled %q", got)
+			}
+		})
+	}
+}
+
+func TestConsumerThatIsFencedEndsWithAnError(t *testing.T) {
+	t.Parallel()
+	b := newGroupBed(t, 1)
+	config := b.Config()
+	config["group.instance.id"], config["heartbeat.interval.ms"] = "twin", 100
+	fenced := b.start(b.builder().WithBaseConfig(config))
+	b.start(b.builder().WithBaseConfig(config))
+	eventually(t, "the fenced member to end", func() bool { return fenced.Stats().State == consumer.StateFailed })
+	if err := fenced.Wait(); !strings.Contains(err.Error(), "fenced") {
+		t.Errorf("it ended with: %v", err)
+	}
+}
+
+func TestConsumerStopsWhileTheBrokerIsFrozen(t *testing.T) {
+	t.Parallel()
+	cluster := startCluster(t, testbed.Options{})
+	b := &groupBed{Client: recordtest.New(t, cluster.Brokers()), t: t, source: "source", group: "group"}
+	mustSucceed(t, testbed.CreateTopic(t.Context(), adminOf(t, cluster.Brokers()), b.source, 1, nil))
+	b.Write(b.source, recordtest.Event(0, "a"))
+	c := b.start(b.builder().WithCommitMode(consumer.CommitPeriodic).WithCommitInterval(time.Hour))
+	eventually(t, "the record", func() bool { return c.Stats().Handled == 1 })
+	mustSucceed(t, cluster.Nodes()[0].Freeze())
+	go func() { _ = c.Stop() }() // the second call gives the result
+	eventually(t, "the stop", func() bool { return c.Stats().State == consumer.StateFailed })
+	if err := c.Stop(); !strings.Contains(err.Error(), "commit offsets") {
+		t.Errorf("Stop does not say that the commit failed: %v", err)
+	}
+	mustSucceed(t, cluster.Nodes()[0].Thaw())
+}
