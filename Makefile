@@ -36,6 +36,9 @@ chaos: ## Check the promises on three brokers under faults
 chaos-short: ## The same, briefly
 	go test -C integration/chaos -tags integration -short -v $(ARGS)
 
+soak: ## Check that ten minutes at full rate leak nothing
+	go test -C integration/chaos/soak -tags integration -timeout 0 -v $(ARGS)
+
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	go vet -tags integration ./...
 	go vet -C bench ./...

@@ -1,0 +1,177 @@
+//go:build integration
+
+package chaos
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/testbed"
+)
+
+const brokerCount = 3
+
+// cluster is three brokers, each behind a proxy.
+type cluster struct {
+	*testbed.Cluster
+	network *network
+	admin   *kafka.AdminClient
+}
+
+func startCluster(t *testing.T) *cluster {
+	c := &cluster{network: newNetwork()}
+	t.Cleanup(c.network.close)
+	c.Cluster = must(testbed.StartCluster(t.Context(), testbed.Options{
+		Nodes: brokerCount, Advertise: c.network.proxy,
+		Properties: map[string]string{
+			"default.replication.factor": "3", "min.insync.replicas": "2",
+			"auto.leader.rebalance.enable":   "false", // it would be a fault that nobody recorded
+			"log.cleaner.dedupe.buffer.size": "8388608",
+		},
+	}))(t)
+	t.Cleanup(func() { check(t, c.Close()) })
+	c.admin = must(kafka.NewAdminClient(c.clientConfig(nil)))(t)
+	t.Cleanup(c.admin.Close)
+	return c
+}
+
+func (c *cluster) clientConfig(more kafka.ConfigMap) *kafka.ConfigMap {
+	config := kafka.ConfigMap{
+		"bootstrap.servers": strings.Join(c.Brokers(), ","), "log_level": 0,
+		"reconnect.backoff.max.ms": 500, "topic.metadata.refresh.interval.ms": 2000,
+	}
+	maps.Copy(config, more)
+	return &config
+}
+
+// createTopics makes state topics that are compacted as eagerly as their use allows.
+func (c *cluster) createTopics(t *testing.T, prefix string) topics {
+	compacted := func(lag, segment string) map[string]string {
+		return map[string]string{
+			"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime",
+			"min.compaction.lag.ms": lag, "segment.ms": segment, "min.cleanable.dirty.ratio": "0.05",
+			"segment.index.bytes": "65536", "file.delete.delay.ms": "1000",
+		}
+	}
+	names := topics{Set: prefix + "-set", Leases: prefix + "-leases", Events: prefix + "-events"}
+	check(t, testbed.CreateTopic(t.Context(), c.admin, names.Set, 2, compacted("0", "1000")))
+	check(t, testbed.CreateTopic(t.Context(), c.admin, names.Leases, 2, compacted("60000", "5000")))
+	check(t, testbed.CreateTopic(t.Context(), c.admin, names.Events, 3, nil))
+	return names
+}
+
+// partitions describes a topic, or returns nothing if the broker that was asked did not answer.
+func (c *cluster) partitions(topic string) []kafka.PartitionMetadata {
+	metadata, err := c.admin.GetMetadata(&topic, false, 1000)
+	if err != nil {
+		return nil
+	}
+	return metadata.Topics[topic].Partitions
+}
+
+// inSync reports whether every partition has a leader and all its replicas.
+func (c *cluster) inSync() bool {
+	metadata, err := c.admin.GetMetadata(nil, true, 1000)
+	if err != nil || len(metadata.Brokers) < brokerCount {
+		return false
+	}
+	for _, topic := range metadata.Topics {
+		for _, partition := range topic.Partitions {
+			if partition.Leader < 0 || len(partition.Isrs) < brokerCount {
+				return false
+			}
+		}
+	}
+	return true
+}
+
+// compacted reports whether records are really gone from a state topic's first partition.
+func (c *cluster) compacted(t *testing.T, name string) bool {
+	topic := must(broadcast.Connect(t.Context(), broadcast.Config{Brokers: c.Brokers(), Topic: name, ReadOnly: true}))(t)
+	defer topic.Close()
+	ends := must(topic.Ends(t.Context()))(t)
+	from := append([]int64{0}, ends[1:]...)
+	errFound := errors.New("found a gap")
+	err := topic.Read(t.Context(), from, ends, func(records []broadcast.Record) error {
+		for _, record := range records {
+			if record.Action == broadcast.Gap {
+				return errFound
+			}
+		}
+		return nil
+	})
+	if !errors.Is(err, errFound) {
+		check(t, err)
+	}
+	return err != nil
+}
+
+const (
+	eventBeat     = 50 * time.Millisecond
+	eventsPerBeat = 8
+)
+
+// publishEvents feeds the consumers each event twice, mostly on two partitions.
+// The function that it returns stops that, and gives the IDs once all are stored.
+func (c *cluster) publishEvents(t *testing.T, topic string) (finish func() []uint32) {
+	producer := must(kafka.NewProducer(c.clientConfig(kafka.ConfigMap{
+		"enable.idempotence": true, "sticky.partitioning.linger.ms": 0, "message.timeout.ms": 0,
+	})))(t)
+	failures := make(chan error, 1)
+	fail := func(err error) {
+		select {
+		case failures <- err:
+		default:
+		}
+	}
+	go func() {
+		for event := range producer.Events() {
+			if message, ok := event.(*kafka.Message); ok && message.TopicPartition.Error != nil {
+				fail(message.TopicPartition.Error)
+			}
+		}
+	}()
+
+	ctx, stop := context.WithCancel(t.Context())
+	stopped := make(chan struct{})
+	var keys []uint32
+	go func() {
+		defer close(stopped)
+		for sleep(ctx, eventBeat) {
+			for range eventsPerBeat {
+				key := firstEvent + uint32(len(keys))
+				keys = append(keys, key)
+				event := &kafka.Message{
+					TopicPartition: kafka.TopicPartition{Topic: &topic, Partition: kafka.PartitionAny},
+					Headers:        []kafka.Header{{Key: "event_id", Value: []byte(idOf(key))}},
+				}
+				if err := errors.Join(producer.Produce(event, nil), producer.Produce(event, nil)); err != nil {
+					fail(err)
+				}
+			}
+		}
+	}()
+	t.Cleanup(func() {
+		<-stopped
+		producer.Close()
+	})
+
+	return func() []uint32 {
+		stop()
+		<-stopped
+		if left := producer.Flush(int(patience.Milliseconds())); left > 0 {
+			t.Fatalf("%d events were not published", left)
+		}
+		if len(failures) > 0 {
+			t.Fatalf("publish an event: %v", <-failures)
+		}
+		return keys
+	}
+}
