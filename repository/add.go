@@ -80,11 +80,8 @@ func (r *Repository) writeAll(ctx context.Context, k *call) error {
 		if err := r.await(ctx, k, r.cfg.Timeout); err != nil || next == len(k.ops) {
 			return err
 		}
-		if err := r.awaitRoom(ctx); err != nil {
+		if err := r.awaitRoomIn(ctx, k.epoch); err != nil {
 			return err
-		}
-		if k.epoch != r.core.epoch {
-			return errRebuilt
 		}
 	}
 }

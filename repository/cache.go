@@ -33,13 +33,12 @@ func (e entry) added() stamp {
 type cache struct {
 	lru *freelru.LRU[fingerprint, entry]
 	ttl stamp
-	// untold flags the entries that this replica won without telling any caller.
-	untold map[fingerprint]struct{}
 	// dropped is the entry that left last.
 	dropped entry
 }
 
-func newCache(capacity int, ttl time.Duration) (*cache, error) {
+// newCache returns a cache that tells left of each key that leaves it.
+func newCache(capacity int, ttl time.Duration, left func(fingerprint)) (*cache, error) {
 	// Spare buckets let most lookups of a new ID end without a trip to main memory.
 	// Their slots are reserved but never touched, so each takes four resident bytes.
 	buckets := capacity + min(3*capacity, maxSpareBuckets)
@@ -48,12 +47,10 @@ func newCache(capacity int, ttl time.Duration) (*cache, error) {
 	if err != nil {
 		return nil, fmt.Errorf("make a cache of %d IDs: %w", capacity, err)
 	}
-	c := &cache{lru: lru, ttl: stamp(ttl.Milliseconds()), untold: map[fingerprint]struct{}{}}
+	c := &cache{lru: lru, ttl: stamp(ttl.Milliseconds())}
 	lru.SetOnEvict(func(key fingerprint, e entry) {
 		c.dropped = e
-		if len(c.untold) > 0 {
-			delete(c.untold, key)
-		}
+		left(key)
 	})
 	return c, nil
 }
@@ -86,11 +83,6 @@ func (c *cache) prefetch(key fingerprint) {
 
 // put stores an ID, and returns the entry that had to make room, if any.
 func (c *cache) put(key fingerprint, e entry) (victim entry, evicted bool) {
-	if c.isUntold(key) {
-		if _, stillThere := c.peek(key, e.added()); !stillThere {
-			delete(c.untold, key)
-		}
-	}
 	evicted = c.lru.Add(key, e)
 	return c.dropped, evicted
 }
@@ -101,26 +93,4 @@ func (c *cache) clearPartition(partition int32) {
 			c.lru.Remove(key)
 		}
 	}
-}
-
-func (c *cache) isUntold(key fingerprint) bool {
-	if len(c.untold) == 0 {
-		return false
-	}
-	_, flagged := c.untold[key]
-	return flagged
-}
-
-func (c *cache) flagUntold(key fingerprint) {
-	if c.lru.Contains(key) {
-		c.untold[key] = struct{}{}
-	}
-}
-
-func (c *cache) takeUntold(key fingerprint) bool {
-	flagged := c.isUntold(key)
-	if flagged {
-		delete(c.untold, key)
-	}
-	return flagged
 }

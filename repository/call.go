@@ -54,6 +54,8 @@ type watch struct {
 	// generation counts the times that the ID went from absent to present.
 	generation uint32
 	refs       int32
+	// hidden is this replica's earliest add that a gap may have swallowed.
+	hidden *op
 
 	// visit and position find an ID's repeats within one batch.
 	position int32
@@ -103,6 +105,7 @@ func (w *watch) share() *watch {
 
 func (c *core) unwatch(w *watch, epoch int) {
 	if w.refs--; w.refs == 0 && epoch == c.epoch {
+		c.leftWatches(w.key)
 		c.watches.delete(w.key)
 	}
 }
@@ -117,6 +120,11 @@ func (c *core) firstPosition(w *watch, position int) int {
 
 func (c *core) holds(w *watch, now stamp) bool {
 	return w.present && c.cache.fresh(w.entry, now)
+}
+
+func (c *core) markAbsent(w *watch) {
+	w.present, w.hidden = false, nil
+	c.untold.take(w.key)
 }
 
 func (c *core) wakeWaiters(w *watch) {
@@ -142,8 +150,14 @@ func (c *core) confirm(o *op, loggedAt time.Time) {
 // retire takes an op out of the outbox's care.
 func (c *core) retire(o *op) {
 	o.busy = false
+	if o.watch == nil {
+		return
+	}
 	c.endCandidacy(o)
-	if o.call.left && o.watch != nil {
+	if o.watch.hidden == o {
+		o.watch.hidden = nil
+	}
+	if o.call.left {
 		c.unwatch(o.watch, o.call.epoch)
 	}
 }

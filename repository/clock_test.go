@@ -157,6 +157,44 @@ func TestLeaseIsKeptForHoursAndLostWithinATerm(t *testing.T) {
 	})
 }
 
+// slowLog holds back claims until pass is closed.
+type slowLog struct {
+	*memoryLog
+	pass chan struct{}
+}
+
+func (l slowLog) Publish(r broadcast.Record) error {
+	if r.Action == broadcast.Claim {
+		<-l.pass
+	}
+	return l.memoryLog.Publish(r)
+}
+
+func TestWorkDoesNotStartOnAClaimThatWinsTooLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := slowLog{newMemoryLog(), make(chan struct{})}
+		r, err := open(t.Context(), Config{}.settled(), func(context.Context, broadcast.Config) (stateLog, error) { return log, nil })
+		if err != nil {
+			t.Fatal(err)
+		}
+		var call sync.WaitGroup
+		call.Go(func() {
+			if ran, err := r.Do(t.Context(), "a", func(context.Context) error { return nil }); ran || !errors.Is(err, ErrClosed) {
+				t.Errorf("got %v, %v", ran, err)
+			}
+		})
+		synctest.Wait()
+		r.mu.Lock()
+		r.closing = true // as Close does, a moment before the work's context ends
+		r.mu.Unlock()
+		close(log.pass)
+		call.Wait()
+		if r.Close(); r.core.leases.byID.len != 0 {
+			t.Error("the lease was not released")
+		}
+	})
+}
+
 func TestCloseDoesNotWaitForeverForWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := openUnreliable(t, Config{}, 0)

@@ -28,6 +28,9 @@ type core struct {
 	watches table[watch]
 	leases  leaseTable
 	outbox
+	// untold has the IDs whose wins await an Add, and carried those that did, or
+	// may have, before the rebuild. See untold.go.
+	untold, carried keySet
 
 	// hashPartitions is the smallest partition count seen, so that adding
 	// partitions moves no ID.
@@ -54,8 +57,10 @@ type counts struct {
 const never stamp = math.MinInt64
 
 func newCore(cfg Config, h hasher, writer uint64) (*core, error) {
-	cache, err := newCache(cfg.Capacity, cfg.TTL)
-	return &core{hasher: h, writer: writer, packed: cfg.Packed, term: cfg.LeaseTerm, cache: cache}, err
+	c := &core{hasher: h, writer: writer, packed: cfg.Packed, term: cfg.LeaseTerm, untold: keySet{}, carried: keySet{}}
+	var err error
+	c.cache, err = newCache(cfg.Capacity, cfg.TTL, c.leftCache)
+	return c, err
 }
 
 // interrupt fails the pending calls, and ends the epoch that they began in.
@@ -70,6 +75,7 @@ func (c *core) interrupt(reason error) {
 func (c *core) reset(partitions int32) {
 	c.interrupt(errRebuilt)
 	c.cache.lru.Purge()
+	clear(c.untold)
 	c.leases = leaseTable{}
 	c.lanes = make([]lane, partitions)
 	c.hashPartitions, c.newestEvicted = partitions, never
@@ -85,6 +91,7 @@ func (c *core) apply(r *broadcast.Record, now time.Duration) {
 	own := c.land(r)
 	switch r.Action {
 	case broadcast.Gap:
+		c.suspectGap(r.Partition)
 		c.loseFlights(r.Partition, errGap)
 	case broadcast.Unreadable:
 		c.counts.skipped++
@@ -113,10 +120,11 @@ func (c *core) applyIDs(r *broadcast.Record, own []*op, now time.Duration) {
 	for i, id := range r.IDs {
 		var s subject
 		if own != nil {
-			s = subject{own[i].watch.key, own[i].watch, own[i]}
+			s = subject{key: own[i].watch.key, watch: own[i].watch, own: own[i]}
 		} else {
 			s.key = c.hasher.of(id)
 			s.watch = c.watches.get(s.key)
+			s.carried = r.Token.Writer == c.writer && c.carried.has(s.key)
 		}
 		switch r.Action {
 		case broadcast.Add:
@@ -135,9 +143,12 @@ type subject struct {
 	key   fingerprint
 	watch *watch
 	own   *op
+	// carried marks an own record from before the rebuild, of which no caller was told.
+	carried bool
 }
 
 func (c *core) applyAdd(s subject, e entry) {
+	c.reviewUntold(s, e.added())
 	if victim, evicted := c.cache.put(s.key, e); evicted {
 		c.counts.evictions++
 		c.counts.horizon = time.Duration(max(1, e.added()-victim.added())) * time.Millisecond
@@ -165,7 +176,7 @@ func (c *core) applyRemove(s subject, at stamp) {
 		s.own.result = c.holds(s.watch, at)
 	}
 	if s.watch != nil {
-		s.watch.present = false
+		c.markAbsent(s.watch)
 	}
 }
 
@@ -178,7 +189,7 @@ func (c *core) applyClear(r *broadcast.Record) {
 	}
 	for _, w := range c.watches.all {
 		if all || w.entry.partition == r.Partition {
-			w.present = false
+			c.markAbsent(w)
 		}
 	}
 }

@@ -76,47 +76,6 @@ func TestRivalThatWasEvictedStillWins(t *testing.T) {
 	wantAnswers(t, results(k), false)
 }
 
-func TestGapFailsTheCallAndKeepsItsWin(t *testing.T) {
-	s := newScript(Config{})
-	k, sent := s.add("a")
-	s.read(rival(broadcast.Gap))
-	if !errors.Is(k.err, errGap) {
-		t.Fatalf("got %v, want the gap", k.err)
-	}
-	s.giveUpAdd(k)
-	s.read(sent...)
-	wantAnswers(t, s.answers("a"), true)
-	wantAnswers(t, s.answers("a"), false)
-}
-
-func TestRetryTakesTheWinOfTheTryThatItOvertakes(t *testing.T) {
-	s := newScript(Config{})
-	first, sentFirst := s.add("a")
-	s.giveUpAdd(first)
-	retry, sentRetry := s.add("a")
-	s.read(sentFirst[0], sentRetry[0])
-	wantAnswers(t, results(retry), true)
-	wantAnswers(t, s.answers("a"), false)
-}
-
-func TestFailedBatchKeepsOnlyWinsThatStillStand(t *testing.T) {
-	s := newScript(Config{})
-	k, sent := s.add("kept", "retaken", "refused")
-	s.read(sent[0], sent[1], rival(broadcast.Remove, "retaken"), rival(broadcast.Add, "retaken"))
-	s.writeFailed(0, sent[2].Token.Seq, errors.New("refused"))
-	s.giveUpAdd(k)
-
-	// A second failure must hand the win on again.
-	k, sent = s.add("kept", "other")
-	s.writeFailed(0, sent[0].Token.Seq, errors.New("refused"))
-	s.giveUpAdd(k)
-
-	wantAnswers(t, s.answers("kept", "kept", "retaken", "refused"), true, false, false, true)
-	if s.watches.len != 0 || s.strays != 0 {
-		t.Errorf("%d watches and %d strays outlive a later record", s.watches.len, s.strays)
-	}
-}
-
 func TestRecordThatWasOvertakenFailsItsCall(t *testing.T) {
 	s := newScript(Config{})
 	missing, _ := s.add("a")
@@ -199,6 +158,26 @@ func TestFloodOfClaimsIsBoundedAndStillBlocks(t *testing.T) {
 	}
 	if s.tick(time.Second, time.Minute, nil); s.leases.byID.len != 0 {
 		t.Error("expired leases are kept")
+	}
+}
+
+func TestLeaseWhoseAddFailedIsStillRenewed(t *testing.T) {
+	s := newScript(Config{})
+	ids := []string{"stored", "refused", "running"}
+	keys, _ := s.hasher.ofAll(ids)
+	j := s.startJob(ids, keys, make([]Outcome, len(ids)), 0)
+	claim, _ := s.claimNext(j, instant{})
+	s.read(s.flush(nil, 1<<10, 0)...)
+	h := s.collect(j, claim, 0, instant{})
+	s.markDone(h, 0)
+	s.markDone(h, 1)
+	adds := s.flush(nil, 1<<10, 0)
+	s.read(adds[0])
+	s.writeFailed(0, adds[1].Token.Seq, errors.New("refused"))
+
+	s.renew(h, 0)
+	if got := s.flush(nil, 1<<10, 0)[0].IDs; !slices.Equal(got, ids[1:]) {
+		t.Errorf("renewed %v, want %v", got, ids[1:])
 	}
 }
 

@@ -83,10 +83,13 @@ func (r *Repository) DoBatch(ctx context.Context, ids []string,
 	defer cancel()
 	for {
 		h, err := r.acquire(ctx, j)
-		if h != nil {
-			err = r.runRound(ctx, h, work)
+		if err != nil {
+			return outcomes, fmt.Errorf("claim on state topic %q: %w", r.cfg.Topic, err)
 		}
-		if h == nil || err != nil || !r.core.advance(j, r.now().wall) {
+		if h == nil {
+			return outcomes, nil
+		}
+		if err := r.runRound(ctx, h, work); err != nil || !r.core.advance(j, r.now().wall) {
 			return outcomes, err
 		}
 	}
@@ -121,8 +124,9 @@ func linked(ctx, other context.Context) (context.Context, context.CancelFunc) {
 func (r *Repository) acquire(ctx context.Context, j *job) (*holding, error) {
 	lastVerdict := r.now().mono
 	for {
-		if err := r.mayClaim(ctx, j); err != nil {
-			return nil, fmt.Errorf("claim on state topic %q: %w", r.cfg.Topic, err)
+		err := r.awaitRoomIn(ctx, j.epoch)
+		if err = cmp.Or(r.hindrance(ctx, j), err); err != nil {
+			return nil, err
 		}
 		now := r.now()
 		if !r.core.advance(j, now.wall) {
@@ -130,14 +134,21 @@ func (r *Repository) acquire(ctx context.Context, j *job) (*holding, error) {
 		}
 		claim, waitUntil := r.core.claimNext(j, now)
 		if claim == nil {
-			_ = r.pause(ctx, j.wake, waitUntil-now.mono) // mayClaim reports an ended context
+			_ = r.pause(ctx, j.wake, waitUntil-now.mono) // hindrance reports an ended context
 			lastVerdict = r.now().mono
 			continue
 		}
 
-		err := r.await(ctx, claim, r.cfg.Timeout)
+		err = r.await(ctx, claim, r.cfg.Timeout)
 		after := r.now()
-		if h := r.core.collect(j, claim, now.mono, after); h != nil {
+		h := r.core.collect(j, claim, now.mono, after)
+		if err := r.hindrance(ctx, j); err != nil {
+			if h != nil {
+				_ = r.settle(context.WithoutCancel(ctx), h) // there is no add to fail
+			}
+			return nil, err
+		}
+		if h != nil {
 			return h, nil
 		}
 		switch {
@@ -149,7 +160,7 @@ func (r *Repository) acquire(ctx context.Context, j *job) (*holding, error) {
 		}
 		passing := errors.Is(err, ErrLeaseLost) || isInterruption(err)
 		if err != nil && (!passing || after.mono > lastVerdict+r.cfg.Timeout) {
-			return nil, fmt.Errorf("claim on state topic %q: %w", r.cfg.Topic, err)
+			return nil, err
 		}
 		if j.setbacks > 0 {
 			_ = r.pause(ctx, nil, jitter(j.setbacks))
@@ -157,17 +168,18 @@ func (r *Repository) acquire(ctx context.Context, j *job) (*holding, error) {
 	}
 }
 
-func (r *Repository) mayClaim(ctx context.Context, j *job) error {
-	if ctx.Err() != nil {
+// hindrance returns why a job may not go on. Close and a rebuild cancel its context
+// too, but come first, or the caller would take them for its own cancellation.
+func (r *Repository) hindrance(ctx context.Context, j *job) error {
+	switch {
+	case r.refusal() != nil:
+		return r.refusal()
+	case j.epoch != r.core.epoch:
+		return errRebuilt
+	case ctx.Err() != nil:
 		return withCause(ctx)
 	}
-	if err := r.awaitRoom(ctx); err != nil {
-		return err
-	}
-	if j.epoch != r.core.epoch {
-		return errRebuilt
-	}
-	return r.refusal()
+	return nil
 }
 
 // jitter is a random pause that doubles with each try.

@@ -270,6 +270,57 @@ func TestFatalProducerErrorIsSurvived(t *testing.T) {
 	f.want(false, r.Add, "before")
 }
 
+func TestWinThatWasNotReadBackOutlastsARebuild(t *testing.T) {
+	f := newFaulty(t)
+	r := f.open(repository.Config{})
+	see := f.blind()
+	failed := make(chan error)
+	go func() {
+		_, err := r.Add(t.Context(), "a")
+		failed <- err
+	}()
+	faketest.Eventually(t, "the add to be stored", func() bool { return f.PartitionInfo("state", 0).HighWatermark == 2 })
+	f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.ClusterAuthorizationFailed})
+	if _, err := r.Add(t.Context(), "breaks the producer"); err == nil {
+		t.Fatal("the fault did not strike")
+	}
+	wantError(t, <-failed, repository.ErrUnknownOutcome)
+	see()
+	f.want(true, r.Add, "a")
+	f.want(false, r.Add, "a")
+}
+
+func TestCallThatWaitsForALeaseIsToldWhyItEnded(t *testing.T) {
+	for name, c := range map[string]struct {
+		end  func(faulty, *repository.Repository) error
+		says string
+	}{
+		"Close": {func(_ faulty, r *repository.Repository) error { return r.Close() }, "closed"},
+		"rebuild": {func(f faulty, _ *repository.Repository) error {
+			return errors.Join(f.DeleteTopic("state"), f.CreateTopic("state", 1, nil))
+		}, "rebuilt"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFaulty(t)
+			holder, waiter := f.open(repository.Config{}), f.open(repository.Config{})
+			_, _ = holder.Do(t.Context(), "held", func(context.Context) error {
+				_, err := waiter.DoBatch(t.Context(), []string{"free", "held"}, func(_ context.Context, _ []int, done func(int)) error {
+					done(0)
+					go func() {
+						faketest.Eventually(t, "the first add", func() bool { found, _ := holder.Contains(t.Context(), "free"); return found })
+						_ = c.end(f, waiter)
+					}()
+					return nil
+				})
+				if wantError(t, err, nil, c.says); errors.Is(err, context.Canceled) || errors.Is(err, repository.ErrLeaseLost) {
+					t.Errorf("got %v, though the context is live and no lease was held", err)
+				}
+				return nil
+			})
+		})
+	}
+}
+
 func TestReplicaThatFellOutOfRangeRebuilds(t *testing.T) {
 	f := newFaulty(t)
 	r := f.open(repository.Config{})

@@ -40,7 +40,7 @@ func (h *holding) alive(now time.Duration) bool {
 	return !h.lost
 }
 
-// renew submits a renewal of the leases whose work is not done, or returns nil if
+// renew submits a renewal of the leases that are still needed, or returns nil if
 // there is nothing left to keep.
 func (c *core) renew(h *holding, now time.Duration) *call {
 	if h.ended || h.job.epoch != c.epoch || !h.alive(now) {
@@ -48,7 +48,8 @@ func (c *core) renew(h *holding, now time.Duration) *call {
 	}
 	renewal := c.newCall(len(h.positions))
 	for n := range h.positions {
-		if h.settlement.ops[n].action == 0 {
+		// An add that failed goes out again only when the work returns.
+		if o := &h.settlement.ops[n]; o.action == 0 || !o.confirmed && h.settlement.err != nil {
 			c.submitFor(h, n, broadcast.Renew, &renewal.ops[n])
 		}
 	}

@@ -2,6 +2,7 @@ package repository
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"testing"
 	"time"
@@ -18,13 +19,13 @@ type model struct {
 	ttl      stamp
 	recent   []modelEntry // oldest first
 	pending  []*modelCall
+	untold   map[string]bool
 }
 
 type modelEntry struct {
 	id        string
 	added     stamp
 	partition int32
-	untold    bool
 }
 
 type modelCall struct {
@@ -75,8 +76,10 @@ func (m *model) apply(r broadcast.Record, now stamp) {
 		m.forget(func(e modelEntry) bool { return e.id == r.IDs[0] })
 	case broadcast.Add:
 		for _, id := range r.IDs {
-			old := m.lookup(id, now)
-			e := modelEntry{id, now, r.Partition, old != nil && old.untold}
+			if !m.knows(id, func(e *modelEntry) bool { return m.fresh(e, now) }) {
+				delete(m.untold, id)
+			}
+			e := modelEntry{id, now, r.Partition}
 			m.put(e)
 			for _, k := range m.pending {
 				if k.id == id {
@@ -85,6 +88,13 @@ func (m *model) apply(r broadcast.Record, now stamp) {
 			}
 		}
 	}
+}
+
+// knows reports whether the cache or a pending call has an entry for the ID that counts.
+func (m *model) knows(id string, counts func(*modelEntry) bool) bool {
+	i := m.index(id)
+	return i >= 0 && counts(&m.recent[i]) ||
+		slices.ContainsFunc(m.pending, func(k *modelCall) bool { return k.id == id && k.known != nil && counts(k.known) })
 }
 
 // begin notes what is known of the ID: what an older pending call knows, else the cache.
@@ -124,11 +134,11 @@ func (r *modelRun) Add(t *rapid.T) {
 		r.model.begin(&modelCall{id: id, action: broadcast.Add, real: k}, r.now)
 		return
 	}
-	if k.ops[0].result != e.untold {
-		t.Fatalf("Add(%s) from memory = %v, want %v", id, k.ops[0].result, e.untold)
+	if want := r.model.untold[id]; k.ops[0].result != want {
+		t.Fatalf("Add(%s) from memory = %v, want %v", id, k.ops[0].result, want)
 	}
 	r.core.leave(k)
-	e.untold = false
+	delete(r.model.untold, id)
 	r.model.put(*e)
 }
 
@@ -181,12 +191,8 @@ func (r *modelRun) ReadOwn(t *rapid.T) {
 
 	want := wasThere
 	if k.action == broadcast.Add {
-		e := r.model.lookup(k.id, r.now)
-		if k.abandoned {
-			e.untold = e.untold || !wasThere
-		} else if want = !wasThere; wasThere {
-			want, e.untold = e.untold, false
-		}
+		want = !wasThere || r.model.untold[k.id]
+		r.model.untold[k.id] = want && k.abandoned
 	}
 	if k.abandoned {
 		return
@@ -224,6 +230,12 @@ func (r *modelRun) Wait(t *rapid.T) {
 }
 
 func (r *modelRun) Check(t *rapid.T) {
+	maps.DeleteFunc(r.model.untold, func(id string, untold bool) bool {
+		return !untold || !r.model.knows(id, func(*modelEntry) bool { return true })
+	})
+	if len(r.core.untold) > len(r.model.untold) {
+		t.Fatalf("%d wins are untold, want %v", len(r.core.untold), r.model.untold)
+	}
 	var want []fingerprint
 	for _, e := range r.model.recent {
 		want = append(want, r.core.hasher.of(e.id))
@@ -247,7 +259,7 @@ func TestCoreMatchesModel(t *testing.T) {
 		cfg.TTL = rapid.SampledFrom([]time.Duration{0, 10 * time.Millisecond}).Draw(t, "ttl")
 		run := &modelRun{
 			core:  newTestCore(cfg, 1, modelPartitions),
-			model: model{capacity: cfg.Capacity, ttl: stamp(cfg.TTL.Milliseconds())},
+			model: model{capacity: cfg.Capacity, ttl: stamp(cfg.TTL.Milliseconds()), untold: map[string]bool{}},
 			now:   1 << 41,
 		}
 		t.Repeat(rapid.StateMachineActions(run))

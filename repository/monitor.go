@@ -1,6 +1,7 @@
 package repository
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -143,10 +144,21 @@ func (r *Repository) awaitReady(ctx context.Context) error {
 
 // awaitRoom also waits until the outbox takes more. This is the push-back.
 func (r *Repository) awaitRoom(ctx context.Context) error {
-	return r.awaitTurn(ctx, func() bool {
-		r.full = r.full || !r.core.hasRoom()
-		return r.ready && r.core.hasRoom()
-	})
+	return r.awaitTurn(ctx, r.takesMore)
+}
+
+// awaitRoomIn is awaitRoom for a call that has begun, and so cannot outlast its epoch.
+func (r *Repository) awaitRoomIn(ctx context.Context, epoch int) error {
+	err := r.awaitTurn(ctx, func() bool { return epoch != r.core.epoch || r.takesMore() })
+	if epoch != r.core.epoch {
+		return cmp.Or(r.refusal(), errRebuilt)
+	}
+	return err
+}
+
+func (r *Repository) takesMore() bool {
+	r.full = r.full || !r.core.hasRoom()
+	return r.ready && r.core.hasRoom()
 }
 
 func (r *Repository) awaitTurn(ctx context.Context, turn func() bool) error {

@@ -104,6 +104,9 @@ func (r *Repository) adoptSkew(loggedAt, before, after time.Time) bool {
 // endSession fails what is pending, stops the goroutines and closes the clients.
 func (r *Repository) endSession(s *session, reason error) error {
 	r.mu.Lock()
+	if r.ready {
+		r.core.carryUntold()
+	}
 	r.ready, r.trustUntil = false, 0
 	r.state, r.fault = stateAfter(reason), reason
 	if r.cancelWork != nil {

@@ -17,7 +17,7 @@ func (c *core) containsAny(keys []fingerprint, now stamp) bool {
 
 // isDuplicate answers an Add from memory, if the answer is false.
 func (c *core) isDuplicate(key fingerprint, now stamp) bool {
-	duplicate := c.cache.touch(key, now) && !c.cache.isUntold(key)
+	duplicate := c.cache.touch(key, now) && !c.untold.has(key)
 	if duplicate {
 		c.counts.duplicates++
 	}
@@ -35,7 +35,7 @@ func (c *core) startAdd(ids []string, keys []fingerprint, now stamp) *call {
 	for i, key := range keys {
 		o := &k.ops[i]
 		switch cached := c.cache.touch(key, now); {
-		case cached && c.cache.takeUntold(key):
+		case cached && c.untold.take(key):
 			o.watch = c.watch(key, now)
 			o.win()
 		case cached:
@@ -63,27 +63,15 @@ func (c *core) judgeAdd(o *op, first bool) {
 	case k.settling:
 	case k.left:
 		if first {
-			c.cache.flagUntold(o.watch.key)
+			c.untold.add(o.watch.key)
 		}
 	// An earlier try, given up since, may be what this add lost to.
-	case first, c.cache.takeUntold(o.watch.key):
+	case first, c.untold.take(o.watch.key):
 		o.win()
 	default:
 		c.counts.duplicates++
 		c.counts.racesLost++
 	}
-}
-
-// giveUpAdd keeps the wins of a failed call for the next Add, unless their IDs
-// were forgotten in the meantime.
-func (c *core) giveUpAdd(k *call) {
-	for i := range k.ops {
-		o := &k.ops[i]
-		if o.result && k.epoch == c.epoch && o.watch.present && o.watch.generation == o.generation {
-			c.cache.flagUntold(o.watch.key)
-		}
-	}
-	c.leave(k)
 }
 
 // startEach prepares the same write for each ID, whatever the cache holds.
