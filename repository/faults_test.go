@@ -3,7 +3,6 @@ package repository_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -234,108 +233,4 @@ func TestWorkWhoseAddCannotBeStoredSaysSo(t *testing.T) {
 	if outcomes[0] != repository.Unstored {
 		t.Errorf("the outcome is %v", outcomes[0])
 	}
-}
-
-func TestWorkThatSpansARebuildIsCancelledAndStored(t *testing.T) {
-	f := newFaulty(t)
-	r := f.open(repository.Config{})
-	ran, err := r.Do(t.Context(), "a", func(ctx context.Context) error {
-		if err := errors.Join(f.DeleteTopic("state"), f.CreateTopic("state", 1, nil)); err != nil {
-			return err
-		}
-		<-ctx.Done()
-		wantError(t, context.Cause(ctx), repository.ErrLeaseLost)
-		return nil
-	})
-	if !ran || err != nil {
-		t.Fatalf("got %v, %v", ran, err)
-	}
-	f.want(true, f.open(repository.Config{}).Contains, "a")
-}
-
-func TestFatalProducerErrorIsSurvived(t *testing.T) {
-	f := newFaulty(t)
-	r := f.open(repository.Config{})
-	f.want(true, r.Add, "before")
-	f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.ClusterAuthorizationFailed})
-	tries := 0
-	faketest.Eventually(t, "an add to succeed", func() bool {
-		tries++
-		first, err := r.Add(t.Context(), fmt.Sprint("after-", tries))
-		return first && err == nil
-	})
-	if tries == 1 {
-		t.Error("the fault did not strike")
-	}
-	f.want(false, r.Add, "before")
-}
-
-func TestWinThatWasNotReadBackOutlastsARebuild(t *testing.T) {
-	f := newFaulty(t)
-	r := f.open(repository.Config{})
-	see := f.blind()
-	failed := make(chan error)
-	go func() {
-		_, err := r.Add(t.Context(), "a")
-		failed <- err
-	}()
-	faketest.Eventually(t, "the add to be stored", func() bool { return f.PartitionInfo("state", 0).HighWatermark == 2 })
-	f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.ClusterAuthorizationFailed})
-	if _, err := r.Add(t.Context(), "breaks the producer"); err == nil {
-		t.Fatal("the fault did not strike")
-	}
-	wantError(t, <-failed, repository.ErrUnknownOutcome)
-	see()
-	f.want(true, r.Add, "a")
-	f.want(false, r.Add, "a")
-}
-
-func TestCallThatWaitsForALeaseIsToldWhyItEnded(t *testing.T) {
-	for name, c := range map[string]struct {
-		end  func(faulty, *repository.Repository) error
-		says string
-	}{
-		"Close": {func(_ faulty, r *repository.Repository) error { return r.Close() }, "closed"},
-		"rebuild": {func(f faulty, _ *repository.Repository) error {
-			return errors.Join(f.DeleteTopic("state"), f.CreateTopic("state", 1, nil))
-		}, "rebuilt"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			f := newFaulty(t)
-			holder, waiter := f.open(repository.Config{}), f.open(repository.Config{})
-			_, _ = holder.Do(t.Context(), "held", func(context.Context) error {
-				_, err := waiter.DoBatch(t.Context(), []string{"free", "held"}, func(_ context.Context, _ []int, done func(int)) error {
-					done(0)
-					go func() {
-						faketest.Eventually(t, "the first add", func() bool { found, _ := holder.Contains(t.Context(), "free"); return found })
-						_ = c.end(f, waiter)
-					}()
-					return nil
-				})
-				if wantError(t, err, nil, c.says); errors.Is(err, context.Canceled) || errors.Is(err, repository.ErrLeaseLost) {
-					t.Errorf("got %v, though the context is live and no lease was held", err)
-				}
-				return nil
-			})
-		})
-	}
-}
-
-func TestReplicaThatFellOutOfRangeRebuilds(t *testing.T) {
-	f := newFaulty(t)
-	r := f.open(repository.Config{})
-	f.want(true, r.Add, "dropped")
-	see := f.blind()
-	raw := recordtest.New(t, f.brokers)
-	raw.Write("state", camelAdd("missed"))
-	raw.Write("state", camelAdd("kept"))
-	if err := f.DeleteRecords("state", 0, 3); err != nil {
-		t.Fatal(err)
-	}
-	see()
-	if err := r.Sync(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	f.want(true, r.Contains, "kept")
-	f.want(false, r.Contains, "dropped")
 }

@@ -1,7 +1,7 @@
 package repository
 
 const (
-	minBuckets = 1 << 11
+	minBuckets = 16
 	// maxSpare bounds the nodes kept for reuse.
 	maxSpare = 4 * maxRound
 )
