@@ -34,7 +34,7 @@ linters:
       # Commands, test beds and benchmarks have no readers of their API docs.
       - path: ^(cmd|internal|integration|bench|examples)/
         linters: [revive]
-        text: "^exported: exported"
+        text: "^exported: "
 
 formatters:
   enable:

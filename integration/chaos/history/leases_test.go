@@ -14,7 +14,7 @@ const (
 )
 
 // worked is a run of ID 0's work, in seconds. A Pending one never ends.
-func worked(process uint16, called, started, ended time.Duration, result Result) []Event {
+func worked(process uint16, called, started, ended int, result Result) []Event {
 	events := []Event{op(process, Work, Pending, called, started)}
 	if result != Pending {
 		events = append(events, op(process, Work, result, called, ended))
@@ -22,13 +22,13 @@ func worked(process uint16, called, started, ended time.Duration, result Result)
 	return events
 }
 
-func answered(process uint16, result Result, at time.Duration) []Event {
+func answered(process uint16, result Result, at int) []Event {
 	return []Event{op(process, Answer, result, at, at)}
 }
 
 // silent has the holder sync each second, except between two times.
-func silent(from, to time.Duration) (events []Event) {
-	for at := range time.Duration(endOfTheirRuns) {
+func silent(from, to int) (events []Event) {
+	for at := range endOfTheirRuns {
 		if at <= from || at >= to {
 			events = append(events, mishap(holder, LeasesSynced, at))
 		}
@@ -36,8 +36,8 @@ func silent(from, to time.Duration) (events []Event) {
 	return events
 }
 
-func fault(process uint16, effect Effect, start, recovered time.Duration) []Fault {
-	return []Fault{{Process: process, Effect: effect, Start: start * time.Second, Recovered: recovered * time.Second}}
+func fault(process uint16, effect Effect, start, recovered int) []Fault {
+	return []Fault{{Process: process, Effect: effect, Start: second(start), Recovered: second(recovered)}}
 }
 
 func TestLeaseChecker(t *testing.T) {

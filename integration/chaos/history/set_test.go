@@ -7,11 +7,13 @@ import (
 )
 
 // op is a call on ID 0 by a process, between two times in seconds.
-func op(process uint16, kind Kind, result Result, began, returned time.Duration) Event {
-	return Event{Process: process, Kind: kind, Result: result, Began: began * time.Second, At: returned * time.Second}
+func op(process uint16, kind Kind, result Result, began, returned int) Event {
+	return Event{Process: process, Kind: kind, Result: result, Began: second(began), At: second(returned)}
 }
 
-func mishap(process uint16, kind Kind, at time.Duration) Event {
+func second(n int) time.Duration { return time.Duration(n) * time.Second }
+
+func mishap(process uint16, kind Kind, at int) Event {
 	return op(process, kind, True, at, at)
 }
 

@@ -69,7 +69,7 @@ func TestResourcesStayFlat(t *testing.T) {
 	watched := gauges(self)
 	for period := range periods {
 		before := l.counts()
-		sample(t, l.running, watched)
+		sample(l.running, t, watched)
 		for name, count := range l.counts() {
 			if count == before[name] {
 				t.Errorf("%s made no progress in period %d", name, period+1)
@@ -91,7 +91,7 @@ func TestResourcesStayFlat(t *testing.T) {
 }
 
 // sample takes one period's samples.
-func sample(t *testing.T, running context.Context, watched []*gauge) {
+func sample(running context.Context, t *testing.T, watched []*gauge) {
 	ticker := time.NewTicker(*length / (periods * samplesPerPeriod))
 	defer ticker.Stop()
 	for range samplesPerPeriod {
