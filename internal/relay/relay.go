@@ -150,7 +150,8 @@ func (r *Relay) refused(from kafka.TopicPartition, err error) {
 	r.fail(r.writeError(fmt.Sprintf("copy %s partition %d offset %d", *from.Topic, from.Partition, from.Offset), err))
 }
 
+// writeError names every likely cause: the gapless guarantee hides the broker's code behind its own.
 func (r *Relay) writeError(what string, err error) error {
-	return fmt.Errorf("%s to %s: %w; check the target's ACLs, max.message.bytes and cleanup.policy (compaction needs keys), "+
-		"then start the relay again: nothing was skipped", what, r.to, r.producer.Explain(err))
+	return fmt.Errorf("%s to %s: %w; check that the relay has Write on the target, and the target's max.message.bytes "+
+		"and cleanup.policy (compaction needs keys), then start the relay again: nothing was skipped", what, r.to, r.producer.Explain(err))
 }

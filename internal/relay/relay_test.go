@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -156,6 +157,40 @@ func TestARefusedCopyStopsTheRelayWithItsIDUnmarked(t *testing.T) {
 	}
 	if stored, committed := b.repo.Stats().CacheSize, b.Committed("group", "from", 0); stored != 0 || committed != 0 {
 		t.Errorf("%d IDs are stored and offset %d is committed", stored, committed)
+	}
+}
+
+func TestAMissingRightIsNamed(t *testing.T) {
+	denied := func(key kmsg.Key, topic string) kfake.Fault {
+		return kfake.Fault{Keys: []kmsg.Key{key}, Topic: topic, Err: kerr.TopicAuthorizationFailed}
+	}
+	for name, test := range map[string]struct {
+		fault kfake.Fault
+		want  string
+	}{
+		"see the source":    {denied(kmsg.Metadata, "from"), `"from".*grant Read`},
+		"read the source":   {denied(kmsg.Fetch, "from"), `needs Read on the topics from`},
+		"see the target":    {denied(kmsg.Metadata, "to"), `"to".*grant Write`},
+		"create the target": {denied(kmsg.CreateTopics, "to"), `"to".*grant Create`},
+		"write the target":  {denied(kmsg.Produce, "to"), `to to.*has Write`},
+		"get a producer ID": {kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Err: kerr.ClusterAuthorizationFailed}, `to to.*has Write`},
+		"join the group":    {kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup}, Err: kerr.GroupAuthorizationFailed}, `"group".*needs Read`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			b := newBed(t, 1)
+			b.Write("from", recordtest.Event(0, "a"))
+			test.fault.Count = -1
+			b.cluster.Fault(test.fault)
+			ctx, cancel := context.WithTimeout(t.Context(), faketest.Patience)
+			defer cancel()
+			r, err := relay.Open(ctx, b.config)
+			if err == nil {
+				err = r.Run(ctx)
+			}
+			if text := fmt.Sprint(err); !regexp.MustCompile(test.want).MatchString(text) || !strings.Contains(text, "uthorization failed") {
+				t.Errorf("the relay ended with %q, want %q", text, test.want)
+			}
+		})
 	}
 }
 

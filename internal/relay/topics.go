@@ -17,14 +17,14 @@ func prepareTopics(ctx context.Context, producer *kafkaclient.Producer, cfg Conf
 	if err != nil {
 		return 0, err
 	}
-	source, err := partitionCount(ctx, admin, cfg.From)
+	source, err := partitionCount(ctx, admin, cfg.From, "Read")
 	if err != nil {
 		return 0, err
 	}
 	if source == 0 {
 		return 0, fmt.Errorf("the topic to copy, %q, does not exist", cfg.From)
 	}
-	target, err := partitionCount(ctx, admin, cfg.To)
+	target, err := partitionCount(ctx, admin, cfg.To, "Write")
 	if err != nil {
 		return 0, err
 	}
@@ -38,15 +38,15 @@ func prepareTopics(ctx context.Context, producer *kafkaclient.Producer, cfg Conf
 	return target, nil
 }
 
-// partitionCount is 0 for a missing topic.
-func partitionCount(ctx context.Context, admin *kafka.AdminClient, topic string) (int32, error) {
+// partitionCount is 0 for a missing topic. right is what the relay needs on it, which implies Describe.
+func partitionCount(ctx context.Context, admin *kafka.AdminClient, topic, right string) (int32, error) {
 	result, err := admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames([]string{topic}))
 	if err != nil {
 		return 0, fmt.Errorf("describe topic %q: %w", topic, err)
 	}
 	found := result.TopicDescriptions[0]
 	if code := found.Error.Code(); code != kafka.ErrNoError && code != kafka.ErrUnknownTopicOrPart {
-		return 0, fmt.Errorf("describe topic %q: %w", topic, found.Error)
+		return 0, fmt.Errorf("describe topic %q: %w", topic, nameRight(found.Error, right))
 	}
 	return int32(len(found.Partitions)), nil
 }
@@ -64,7 +64,15 @@ func createTarget(ctx context.Context, admin *kafka.AdminClient, cfg Config, par
 	case err == nil:
 		cfg.Logger.Info().Str("topic", cfg.To).Int32("partitions", partitions).Msg("created the target topic")
 	case !kafkaclient.HasCode(err, kafka.ErrTopicAlreadyExists): // another relay may have come first
-		return fmt.Errorf("create the missing topic %q: %w", cfg.To, err)
+		return fmt.Errorf("create the missing topic %q: %w", cfg.To, nameRight(err, "Create"))
 	}
 	return nil
+}
+
+// nameRight adds the right to grant, if err is a refusal. Kafka's own text leaves it out.
+func nameRight(err error, right string) error {
+	if kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed) {
+		return fmt.Errorf("%w; grant %s on it", err, right)
+	}
+	return err
 }
