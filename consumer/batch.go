@@ -154,6 +154,9 @@ func (b *batch) handOn() {
 // settle finishes the entries that need nothing more, and gives back the others.
 func (b *batch) settle(outcomes []repository.Outcome) {
 	observe := b.consumer.settings.observe
+	if len(outcomes) < len(b.entries) { // a caller's Repository may return none beside an error
+		outcomes = make([]repository.Outcome, len(b.entries))
+	}
 	finished := make([]*entry, 0, len(b.entries))
 	var again []*entry
 	inOrder := true
@@ -169,7 +172,10 @@ func (b *batch) settle(outcomes []repository.Outcome) {
 			again = append(again, e)
 		}
 	}
-	b.unanswered.dismiss(b)
+	copies := b.unanswered.dismiss(b)
 	b.finish(finished...)
 	b.giveBack(again...)
+	for p, entries := range copies { // last, or a copy could overtake its original's retry
+		p.giveBack(entries...)
+	}
 }

@@ -20,6 +20,8 @@ type Consumer struct {
 	deadLetters *deadLetters
 	done        chan struct{}
 
+	firstTopicIDs map[string]string // the first session's topicIDs; belongs to the polling goroutine
+
 	mu      sync.Mutex
 	running context.Context // nil until Start; ends when the consumer is to stop
 	cancel  context.CancelFunc

@@ -134,6 +134,25 @@ func TestTheConsumerWaitsForItsRepository(t *testing.T) {
 	}
 }
 
+func TestARepositoryMayReturnAnErrorWithoutOutcomes(t *testing.T) {
+	b := newBed(t, 1)
+	b.send(0, "a", "b")
+	var calls atomic.Int64
+	b.start(b.builder(nil).WithRepository(intercepted{b.repo,
+		func(ctx context.Context, ids []string, work work) ([]repository.Outcome, error) {
+			if calls.Add(1) == 1 {
+				return nil, errBroken
+			}
+			outcomes, err := b.repo.DoBatch(ctx, ids, work)
+			if err != nil {
+				return nil, fmt.Errorf("wrapped: %w", err)
+			}
+			return outcomes, nil
+		}}))
+	b.awaitCommit(0, 2)
+	b.expectHandled("a", "b")
+}
+
 func TestAStateTopicThatRefusesWritesMidWorkDelaysOnly(t *testing.T) {
 	b := newBed(t, 1)
 	repo, err := repository.Open(t.Context(), repository.Config{Brokers: b.cluster.ListenAddrs(), Topic: "state", Timeout: time.Second})

@@ -16,10 +16,9 @@ const abortGrace = 5 * time.Second
 
 // rebalance is called from inside Poll. The client drops what it returns.
 func (s *session) rebalance(client *kafka.Consumer, event kafka.Event) error {
-	select {
-	case <-s.alive.Done():
-		return nil // the session gives up its partitions as it ends
-	default:
+	// A revocation can come in the session's last poll, and must not go ahead before the commit.
+	if s.alive.Err() != nil && len(s.partitions) == 0 {
+		return nil
 	}
 	cooperative := client.GetRebalanceProtocol() == "COOPERATIVE"
 	switch event := event.(type) {
@@ -48,6 +47,9 @@ func (s *session) assign(assigned []kafka.TopicPartition, cooperative bool) erro
 			return fmt.Errorf("topic %s is new", *offset.Topic)
 		}
 		start, note := chooseStart(offset, id, s.settings.cut)
+		if id != s.firstTopicIDs[*offset.Topic] && note.cut != parseNote(offset.Metadata).cut {
+			start = kafka.OffsetBeginning // the cut's offsets are from an earlier topic of this name
+		}
 		partitions[i] = s.newPartition(offset, start, note)
 		starts[i] = partitions[i].at(start)
 	}

@@ -134,6 +134,9 @@ func (s *session) prepare(start StartOffset) error {
 	for _, topic := range topics {
 		s.topicIDs[topic.Name] = topicID(topic)
 	}
+	if s.firstTopicIDs == nil {
+		s.firstTopicIDs = s.topicIDs
+	}
 	if start == StartStored {
 		return nil
 	}

@@ -150,3 +150,26 @@ func TestTheRepositoryIsSyncedBeforeAPartitionStarts(t *testing.T) {
 	b.awaitCommit(0, 1)
 	b.expectHandled("forgotten")
 }
+
+// Deleting a topic deletes the group's offsets, and with them the note that the cut was used.
+func TestACutIsNotAppliedToARecreatedTopic(t *testing.T) {
+	b := newBed(t, 1)
+	cut := cutreader.Cut{Group: "barrier", Epoch: 1, Topics: []cutreader.TopicOffsets{
+		{Name: source, Partitions: []cutreader.PartitionOffset{{Partition: 0, Offset: 2}}},
+	}}
+	b.send(0, recordtest.IDs("old", 3)...)
+	b.start(b.builder(nil).WithStartCut(cut))
+	b.awaitCommit(0, 3)
+	leaving := b.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.LeaveGroup}, Observe: true, Count: -1})
+
+	// Nothing is fetched until the new topic has grown past the cut.
+	outage := b.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.KafkaStorageError, Count: -1})
+	b.await("the fetches to fail", func() bool { return outage.Hits() > 0 })
+	must(t, b.cluster.DeleteTopic(source))
+	must(t, b.cluster.CreateTopic(source, 1, nil))
+	b.send(0, "a", "b", "c", "d")
+	b.await("the consumer to leave", func() bool { return leaving.Hits() > 0 })
+	outage.Remove()
+	b.awaitCommit(0, 4)
+	b.expectHandled("old2", "a", "b", "c", "d")
+}

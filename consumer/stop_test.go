@@ -124,6 +124,41 @@ func TestStopInTheMiddleOfARebalance(t *testing.T) {
 	b.expectCommit(0, 0)
 }
 
+// A member that rejoins has handed its partitions on, and their next owner starts from the last commit.
+func TestARevocationThatMeetsAStopCommitsBeforeItRejoins(t *testing.T) {
+	b := newBed(t, 1)
+	b.send(0, "a", "b")
+	g := newGate("b")
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	c, err := b.plain(g.hold).WithCommitMode(consumer.CommitPeriodic).WithCommitInterval(time.Hour).
+		WithDrainTimeout(time.Second).Build()
+	must(t, err)
+	must(t, c.Start(ctx))
+	b.awaitClosed("the target", g.reached)
+	b.await("the first record to finish", func() bool { return c.Stats().Queued == 1 })
+
+	requests := make(chan kmsg.Key, 1)
+	b.cluster.Fault(
+		kfake.Fault{Keys: []kmsg.Key{kmsg.Heartbeat}, Err: kerr.RebalanceInProgress, When: func(kmsg.Request) bool {
+			cancel() // during the poll that is to bring the revocation
+			return true
+		}},
+		kfake.Fault{Keys: []kmsg.Key{kmsg.JoinGroup, kmsg.OffsetCommit}, Count: -1, When: func(request kmsg.Request) bool {
+			select {
+			case requests <- kmsg.Key(request.Key()):
+			default:
+			}
+			return false
+		}})
+	b.awaitClosed("the stop", c.Done())
+	must(t, c.Wait())
+	b.expectCommit(0, 1)
+	if first := <-requests; first != kmsg.OffsetCommit {
+		t.Errorf("%s came before the commit", first.Name())
+	}
+}
+
 func TestStopWithTheBrokerDown(t *testing.T) {
 	b := newBed(t, 1)
 	b.send(0, "a")

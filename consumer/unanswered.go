@@ -75,12 +75,13 @@ func (u *unanswered) withdraw(b *batch, reached int) {
 	}
 }
 
-// dismiss forgets b, and sends its parked copies to be looked at again.
-func (u *unanswered) dismiss(b *batch) {
+// dismiss forgets b, and returns its parked copies, which are to be looked at again.
+func (u *unanswered) dismiss(b *batch) map[*partition][]*entry {
 	if u == nil {
-		return
+		return nil
 	}
 	u.mu.Lock()
+	defer u.mu.Unlock()
 	for _, e := range b.entries {
 		if u.holders[e.id].batch == b {
 			delete(u.holders, e.id)
@@ -90,8 +91,5 @@ func (u *unanswered) dismiss(b *batch) {
 	for _, c := range b.copies {
 		copies[c.partition] = append(copies[c.partition], c.entry)
 	}
-	u.mu.Unlock()
-	for p, entries := range copies {
-		p.giveBack(entries...)
-	}
+	return copies
 }

@@ -1,0 +1,33 @@
+package consumer
+
+import (
+	"sync"
+	"testing"
+
+	"github.com/seenlog/seenlog/internal/faketest"
+	"github.com/seenlog/seenlog/repository"
+)
+
+// A worker takes whatever is waiting, so a copy that came back first would overtake the retry.
+func TestAFailedRecordWaitsAgainBeforeItsParkedCopy(t *testing.T) {
+	c, u := newConsumer(&settings{}), &unanswered{holders: map[string]holder{}}
+	admitted := func() *batch {
+		b := newBatch(&partition{consumer: c, unanswered: u, ledger: newLedger(0)})
+		b.add([]entry{{id: "a"}})
+		u.admit(b, b.take(1, func(*entry) bool { return true }))
+		u.withdraw(b, len(b.entries))
+		return b
+	}
+	original, copied := admitted(), admitted()
+
+	var settling sync.WaitGroup
+	defer settling.Wait()
+	copied.partition.mu.Lock() // keeps the copy from coming back
+	defer copied.partition.mu.Unlock()
+	settling.Go(func() { original.settle([]repository.Outcome{repository.Unfinished}) })
+	faketest.Eventually(t, "the original to wait again", func() bool {
+		original.partition.mu.Lock()
+		defer original.partition.mu.Unlock()
+		return len(original.ledger.waiting) == 1
+	})
+}
