@@ -33,7 +33,7 @@ func startCluster(t *testing.T) *cluster {
 		Properties: map[string]string{
 			"default.replication.factor": "3", "min.insync.replicas": "2",
 			"auto.leader.rebalance.enable":   "false", // it would be a fault that nobody recorded
-			"log.cleaner.dedupe.buffer.size": "8388608",
+			"log.cleaner.dedupe.buffer.size": "2097152",
 		},
 	}))(t)
 	t.Cleanup(func() { check(t, c.Close()) })
@@ -114,15 +114,15 @@ func (c *cluster) compacted(t *testing.T, name string) bool {
 }
 
 const (
-	eventBeat     = 50 * time.Millisecond
-	eventsPerBeat = 8
+	eventBeat     = 500 * time.Millisecond
+	eventsPerBeat = 40
 )
 
 // publishEvents feeds the consumers each event twice, mostly on two partitions.
 // The function that it returns stops that, and gives the IDs once all are stored.
 func (c *cluster) publishEvents(t *testing.T, topic string) (finish func() []uint32) {
 	producer := must(kafka.NewProducer(c.clientConfig(kafka.ConfigMap{
-		"enable.idempotence": true, "sticky.partitioning.linger.ms": 0, "message.timeout.ms": 0,
+		"enable.idempotence": true, "linger.ms": 100, "sticky.partitioning.linger.ms": 0, "message.timeout.ms": 0,
 	})))(t)
 	failures := make(chan error, 1)
 	fail := func(err error) {

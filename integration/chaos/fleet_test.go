@@ -24,7 +24,7 @@ const patience = 90 * time.Second
 type process struct {
 	spec    replicaSpec
 	cmd     *exec.Cmd
-	stdin   io.Closer
+	stdin   io.WriteCloser
 	exited  chan struct{}
 	journal journalReader
 	logPath string
@@ -153,6 +153,9 @@ func (f *fleet) awaitRecovery(from string, since time.Duration) (recovered time.
 	}
 	succeeded := map[probe]bool{}
 	next := len(f.events)
+	for _, p := range f.replicas {
+		_, _ = fmt.Fprintln(p.stdin) // await reports a process that died
+	}
 	f.await("the replicas to recover from "+from, func() bool {
 		for _, e := range f.events[next:] {
 			p := probe{e.Process, e.Kind}

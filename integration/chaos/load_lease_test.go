@@ -20,8 +20,8 @@ import (
 
 const (
 	// Every jobBeat, jobWorkers jobs fall due, and every replica calls Do for each.
-	jobWorkers = 16
-	jobBeat    = 100 * time.Millisecond
+	jobWorkers = 32
+	jobBeat    = 500 * time.Millisecond
 	// firstEvent keeps the consumer's IDs apart from the jobs'.
 	firstEvent = 1 << 30
 )
@@ -61,7 +61,7 @@ func (r *replica) startJobs(ctx context.Context, do doFunc) {
 func (r *replica) tryJob(ctx context.Context, do doFunc, key uint32, dice *rand.Rand) bool {
 	e := r.journal.begin()
 	ran, err := do(ctx, idOf(key), func(ctx context.Context) error {
-		takes := within(dice, 0, jobBeat/4)
+		takes := within(dice, 0, 25*time.Millisecond)
 		if dice.IntN(300) == 0 { // long enough to need renewals
 			takes = within(dice, leaseTerm, 2*leaseTerm)
 		}

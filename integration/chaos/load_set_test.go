@@ -13,13 +13,14 @@ import (
 )
 
 const (
-	setCallers   = 32
-	setBeat      = 50 * time.Millisecond
+	// Three brokers on a small machine serve few round trips, so many calls share each.
+	setCallers   = 192
+	setBeat      = 400 * time.Millisecond
 	callsPerBeat = 2
 	// All callers share hotIDs IDs, and move on to new ones every hotFor. That
 	// keeps each ID's history short enough to check.
-	hotIDs = 16
-	hotFor = 200 * time.Millisecond
+	hotIDs = 64
+	hotFor = 400 * time.Millisecond
 )
 
 // set is the part of a repository that must be linearizable.

@@ -3,11 +3,11 @@
 package chaos
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"os"
 	"strings"
@@ -31,8 +31,8 @@ const (
 	leaseTerm = 2 * time.Second
 	// capacity is more than a run has IDs, so that nothing is evicted.
 	capacity = 1 << 20
-	// probeEvery is the resolution of the recovery times.
-	probeEvery = 50 * time.Millisecond
+	// probeEvery is the resolution of the pauses. Recovery is probed on demand.
+	probeEvery = 400 * time.Millisecond
 )
 
 type topics struct{ Set, Leases, Events string }
@@ -68,17 +68,19 @@ func TestMain(m *testing.M) {
 	}
 }
 
-// replica is a child process. It journals to its standard output, and stops when
-// its standard input ends, as it does if the test dies.
+// replica is a child process. It journals to its standard output, probes at each
+// line of its standard input, and stops when that ends, as it does if the test dies.
 type replica struct {
 	replicaSpec
 	journal *journal
 	log     zerolog.Logger
 	workers sync.WaitGroup
+	// probeNow has a channel for each repository.
+	probeNow [2]chan struct{}
 }
 
 func runReplica(spec string) error {
-	r := &replica{}
+	r := &replica{probeNow: [2]chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}}
 	if err := json.Unmarshal([]byte(spec), &r.replicaSpec); err != nil {
 		return err
 	}
@@ -90,7 +92,14 @@ func runReplica(spec string) error {
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
 		defer stop()
-		_, _ = io.Copy(io.Discard, os.Stdin) // an error is an end too
+		for requests := bufio.NewScanner(os.Stdin); requests.Scan(); {
+			for _, now := range r.probeNow {
+				select {
+				case now <- struct{}{}:
+				default:
+				}
+			}
+		}
 	}()
 	if r.CacheOnly {
 		return r.runCacheOnly(ctx)
@@ -107,8 +116,8 @@ func (r *replica) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.workers.Go(func() { r.probe(ctx, set, history.SetSynced) })
-	r.workers.Go(func() { r.probe(ctx, leases, history.LeasesSynced) })
+	r.workers.Go(func() { r.probe(ctx, set, history.SetSynced, r.probeNow[0]) })
+	r.workers.Go(func() { r.probe(ctx, leases, history.LeasesSynced, r.probeNow[1]) })
 	r.startSetCallers(ctx, set)
 	r.startJobs(ctx, leases.Do)
 	err = r.consume(ctx, leases)
@@ -156,11 +165,18 @@ func (r *replica) open(ctx context.Context, cfg repository.Config) (*repository.
 }
 
 // probe journals each time that a write to every partition is read back.
-func (r *replica) probe(ctx context.Context, repo *repository.Repository, kind history.Kind) {
-	for r.awaitBeat(ctx, probeEvery) {
+func (r *replica) probe(ctx context.Context, repo *repository.Repository, kind history.Kind, now <-chan struct{}) {
+	for ctx.Err() == nil {
 		e := r.journal.begin()
+		pause := probeEvery / 20
 		if repo.Sync(ctx) == nil {
 			e.record(kind, 0, history.True)
+			pause = probeEvery
+		}
+		select {
+		case <-time.After(pause):
+		case <-now:
+		case <-ctx.Done():
 		}
 	}
 }
