@@ -35,8 +35,9 @@ func TestInstall(t *testing.T) {
 		}
 		user.run(t, dir, "go", "mod", "init", "example.com/service")
 		user.run(t, dir, "go", "get", modulePath+"@latest")
-		if output := user.run(t, dir, "go", "run", "-mod=mod", "."); output == "" {
-			t.Error("the example printed nothing")
+		const want = "payment-1 true <nil>\npayment-2 true <nil>\npayment-1 false <nil>"
+		if output := user.run(t, dir, "go", "run", "-mod=mod", "."); output != want {
+			t.Errorf("the example printed\n%s\nwant\n%s", output, want)
 		}
 	})
 }

@@ -146,9 +146,8 @@ func harming(h harm) func(*nemesis, *history.Fault) {
 	return func(n *nemesis, f *history.Fault) {
 		n.cluster.network.set(clientID(n.victim(f, history.Hinders).spec.Process), h)
 		n.linger()
-		if n.cluster.network.set("", unharmed) == 0 {
-			n.t.Errorf("%q hit no traffic", f.Name)
-		}
+		n.fleet.await("the fault to hit some traffic", n.cluster.network.hit)
+		n.cluster.network.set("", unharmed)
 	}
 }
 

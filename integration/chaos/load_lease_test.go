@@ -21,7 +21,7 @@ import (
 const (
 	// Every jobBeat, jobWorkers jobs fall due, and every replica calls Do for each.
 	jobWorkers = 32
-	jobBeat    = 500 * time.Millisecond
+	jobBeat    = time.Second
 	// firstEvent keeps the consumer's IDs apart from the jobs'.
 	firstEvent = 1 << 30
 )

@@ -14,13 +14,13 @@ import (
 
 const (
 	// Three brokers on a small machine serve few round trips, so many calls share each.
-	setCallers   = 192
-	setBeat      = 400 * time.Millisecond
+	setCallers   = 256
+	setBeat      = 800 * time.Millisecond
 	callsPerBeat = 2
 	// All callers share hotIDs IDs, and move on to new ones every hotFor. That
 	// keeps each ID's history short enough to check.
-	hotIDs = 64
-	hotFor = 400 * time.Millisecond
+	hotIDs = 96
+	hotFor = setBeat
 )
 
 // set is the part of a repository that must be linearizable.

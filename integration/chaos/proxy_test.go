@@ -35,8 +35,7 @@ type network struct {
 	listeners []net.Listener
 	victim    string
 	harm      harm
-	// harmed counts the requests and replies that the current harm has hit.
-	harmed int
+	harmed    bool
 }
 
 func newNetwork() *network {
@@ -71,14 +70,19 @@ func (n *network) close() {
 	}
 }
 
-// set replaces the harm, and returns how many frames the last one hit.
-func (n *network) set(victim string, h harm) (harmed int) {
+// set replaces the harm.
+func (n *network) set(victim string, h harm) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	harmed = n.harmed
-	n.victim, n.harm, n.harmed = victim, h, 0
+	n.victim, n.harm, n.harmed = victim, h, false
 	n.changed.Broadcast()
-	return harmed
+}
+
+// hit reports whether the current harm has met a request or a reply.
+func (n *network) hit() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.harmed
 }
 
 // admit waits out a stall, and reports whether a frame may pass. If not, it
@@ -90,7 +94,7 @@ func (n *network) admit(client string, reply, write bool) bool {
 	if client != n.victim || h == unharmed || h == deaf && !reply || h == unacknowledged && (!reply || !write) {
 		return true
 	}
-	n.harmed++
+	n.harmed = true
 	for (h == stalled || h == deaf) && n.harm == h {
 		n.changed.Wait()
 	}
