@@ -77,6 +77,10 @@ func producerRequired() kafka.ConfigMap {
 		"allow.auto.create.topics": false, // the broker would create it uncompacted
 		"transactional.id":         nil,
 
+		// When one record times out, librdkafka sends the others under a new epoch,
+		// so those that were stored are stored again. Discard drops them all instead.
+		"message.timeout.ms": 0,
+
 		// Reading back confirms a write, so reports of success would only cost
 		// time. The Go client turns down the bool, since it would leak each
 		// message's Opaque and channel; we use neither, and find a failed record
@@ -111,7 +115,6 @@ func (c Config) producerOptions() kafkaclient.Options {
 	defaults := connectionDefaults()
 	maps.Copy(defaults, kafka.ConfigMap{
 		"linger.ms":                    0,
-		"message.timeout.ms":           max(1, int(c.timeout().Milliseconds())),
 		"queue.buffering.max.messages": math.MaxInt32, // the repository bounds what is under way
 	})
 	options := kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Defaults: defaults, Required: producerRequired(), Logger: c.Logger}

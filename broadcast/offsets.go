@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/kafkaclient"
 )
 
 // Starts returns the first offset of each partition.
@@ -54,17 +56,11 @@ func (t *Topic) listOffsets(ctx context.Context, spec kafka.OffsetSpec) ([]int64
 		query[kafka.TopicPartition{Topic: &t.cfg.Topic, Partition: p}] = spec
 	}
 	request := func(ctx context.Context) error {
-		result, err := t.admin.ListOffsets(ctx, query, kafka.SetAdminIsolationLevel(kafka.IsolationLevelReadCommitted))
-		if err != nil {
-			return err
+		answers, err := kafkaclient.ListOffsets(ctx, t.admin, query)
+		for _, answer := range answers {
+			offsets[answer.Partition] = int64(answer.Offset)
 		}
-		for at, info := range result.ResultInfos {
-			if err := failure(info.Error); err != nil {
-				return fmt.Errorf("partition %d: %w", at.Partition, err)
-			}
-			offsets[at.Partition] = int64(info.Offset)
-		}
-		return nil
+		return err
 	}
 	if err := t.persist(ctx, request); err != nil {
 		return nil, fmt.Errorf("list the offsets of topic %q: %w", t.cfg.Topic, err)

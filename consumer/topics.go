@@ -97,18 +97,12 @@ func (s *session) listOffsets(ctx context.Context, start StartOffset, topics []k
 	if len(wanted) == 0 {
 		return nil, nil
 	}
-	// An open transaction's records are still to come, so the end lies before them.
-	result, err := s.admin.ListOffsets(ctx, wanted, kafka.SetAdminIsolationLevel(kafka.IsolationLevelReadCommitted))
+	offsets, err := kafkaclient.ListOffsets(ctx, s.admin, wanted)
 	if err != nil {
 		return nil, fmt.Errorf("find the start offsets: %w", err)
 	}
-	var offsets []kafka.TopicPartition
-	for at, info := range result.ResultInfos {
-		if info.Error.Code() != kafka.ErrNoError {
-			return nil, fmt.Errorf("find the start offset of %s partition %d: %w", *at.Topic, at.Partition, info.Error)
-		}
-		note := commitNote{topicID: s.topicIDs[*at.Topic]}
-		offsets = append(offsets, kafka.TopicPartition{Topic: at.Topic, Partition: at.Partition, Offset: info.Offset, Metadata: new(note.String())})
+	for i, at := range offsets {
+		offsets[i].Metadata = new(commitNote{topicID: s.topicIDs[*at.Topic]}.String())
 	}
 	return offsets, nil
 }

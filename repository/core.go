@@ -195,8 +195,8 @@ func (c *core) applyClear(r *broadcast.Record) {
 }
 
 // tick drops what time alone has ended: leases, and writes under way for longer
-// than patience.
-func (c *core) tick(now, patience time.Duration, reason error) {
+// than patience. It reports whether there were such writes.
+func (c *core) tick(now, patience time.Duration, reason error) (overdue bool) {
 	c.leases.sweep(now)
-	c.loseFlightsBefore(now-patience, reason)
+	return c.loseFlightsBefore(now-patience, reason)
 }

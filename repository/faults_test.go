@@ -3,11 +3,14 @@ package repository_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -232,5 +235,56 @@ func TestWorkWhoseAddCannotBeStoredSaysSo(t *testing.T) {
 	wantError(t, err, repository.ErrUnknownOutcome, "the work is done")
 	if outcomes[0] != repository.Unstored {
 		t.Errorf("the outcome is %v", outcomes[0])
+	}
+}
+
+// When one record times out, librdkafka sends the others under a new epoch, and
+// the broker can no longer tell that it has them.
+func TestStoredWriteIsNotStoredAgainAfterAnotherTimedOut(t *testing.T) {
+	f := newFaulty(t)
+	const timeout = 4 * time.Second
+	r := f.open(repository.Config{Timeout: timeout, Partitions: 2})
+	const stuck, stored = "a", "d" // in partitions 0 and 1
+	refusal := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{0}, Err: kerr.NotEnoughReplicas, Count: -1})
+	unacknowledged := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{1}, Err: kerr.RequestTimedOut, Count: -1})
+
+	ctx, cancel := context.WithTimeout(t.Context(), timeout*3/4)
+	defer cancel()
+	_, err := r.Add(ctx, stuck)
+	wantError(t, err, repository.ErrUnknownOutcome)
+	f.want(true, r.Add, stored)
+
+	// Another write to the stuck partition fails only after the first was given up.
+	_, err = r.Remove(t.Context(), stuck)
+	wantError(t, err, repository.ErrUnknownOutcome)
+	refusal.Remove()
+	unacknowledged.Remove()
+	faketest.Eventually(t, "a sync", func() bool { return r.Sync(t.Context()) == nil })
+	records := recordtest.New(t, f.brokers).Read("state", 1)
+	if adds := slices.DeleteFunc(records, func(m *kafka.Message) bool { return string(m.Key) != stored }); len(adds) != 1 {
+		t.Errorf("the add was stored %d times", len(adds))
+	}
+	f.want(false, r.Contains, stuck)
+}
+
+// librdkafka reports no error for a query of offsets whose connection was lost.
+func TestLostQueryOfOffsetsIsAskedAgain(t *testing.T) {
+	f := newFaulty(t)
+	ids := recordtest.IDs("id-", 10_000) // more than a replay reads at first
+	cfg := repository.Config{TTL: time.Hour, Capacity: len(ids), ReadOnly: true}
+	if _, err := f.open(repository.Config{}).AddBatch(t.Context(), ids); err != nil {
+		t.Fatal(err)
+	}
+	var lost atomic.Bool
+	f.ControlKey(kmsg.ListOffsets.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		if byTime := request.(*kmsg.ListOffsetsRequest).Topics[0].Partitions[0].Timestamp >= 0; !byTime {
+			return nil, nil, false
+		}
+		lost.Store(true)
+		return nil, errors.New("hang up"), true
+	})
+	f.want(true, f.open(cfg).Contains, ids[0])
+	if !lost.Load() {
+		t.Error("no query was lost")
 	}
 }

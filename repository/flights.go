@@ -110,14 +110,16 @@ func (c *core) loseFlights(partition int32, reason error) {
 	c.trimStrays(l)
 }
 
-func (c *core) loseFlightsBefore(cutoff time.Duration, reason error) {
+func (c *core) loseFlightsBefore(cutoff time.Duration, reason error) (found bool) {
 	for p := range c.lanes {
 		l := &c.lanes[p]
 		for i := 0; i < len(l.flights) && l.flights[i].sentAt < cutoff; i++ {
+			found = found || !l.flights[i].lost
 			c.lose(l, &l.flights[i], reason)
 		}
 		c.trimStrays(l)
 	}
+	return found
 }
 
 // failPending fails every write, sent or not.

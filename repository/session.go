@@ -169,9 +169,9 @@ func (r *Repository) writeFailed(partition int32, token broadcast.Token, err err
 	r.core.writeFailed(partition, token.Seq, err)
 }
 
-// probe keeps confirming that the replica is current.
+// probe keeps confirming that the replica is current, and gives up overdue writes.
 func (r *Repository) probe(ctx context.Context, log stateLog) error {
-	overdue := fmt.Errorf("the record was not read back in %v: %w", r.cfg.Timeout, context.DeadlineExceeded)
+	notReadBack := fmt.Errorf("the record was not read back in %v: %w", r.cfg.Timeout, context.DeadlineExceeded)
 	ticker := time.NewTicker(probeInterval)
 	defer ticker.Stop()
 	for {
@@ -190,7 +190,7 @@ func (r *Repository) probe(ctx context.Context, log stateLog) error {
 
 		r.mu.Lock()
 		r.core.grow(log.Partitions())
-		r.core.tick(r.now().mono, r.cfg.Timeout, overdue)
+		overdue := r.core.tick(r.now().mono, r.cfg.Timeout, notReadBack)
 		wasLive := r.state == StateLive
 		if err == nil {
 			r.confirmCurrent(began)
@@ -200,6 +200,12 @@ func (r *Repository) probe(ctx context.Context, log stateLog) error {
 		r.unlock()
 		if err != nil && wasLive {
 			r.cfg.Logger.Warn().Err(err).Str("topic", r.cfg.Topic).Msg("cannot confirm that the cache is current")
+		}
+		// Or the client would store them whenever Kafka came back, long after their calls failed.
+		if overdue {
+			if err := log.Discard(ctx); err != nil {
+				return err
+			}
 		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/kafkaclient"
 )
 
 const (
@@ -80,16 +82,8 @@ func probeLeaders(ctx context.Context, admin *kafka.AdminClient, topic string, p
 	for partition := range int32(partitions) {
 		ends[kafka.TopicPartition{Topic: &topic, Partition: partition}] = kafka.LatestOffsetSpec
 	}
-	result, err := admin.ListOffsets(ctx, ends)
-	if err != nil {
-		return err
-	}
-	for _, info := range result.ResultInfos {
-		if info.Error.Code() != kafka.ErrNoError {
-			return info.Error
-		}
-	}
-	return nil
+	_, err := kafkaclient.ListOffsets(ctx, admin, ends)
+	return err
 }
 
 func poll(ctx context.Context, probe func() error) error {

@@ -19,8 +19,8 @@ type call struct {
 
 	// bit tells it from the ID's other such Adds.
 	bit uint64
-	// gapAt and rebuiltAt are when its replica next met a gap, and next rebuilt its cache.
-	gapAt, rebuiltAt time.Duration
+	// gapAt is when its replica next met a gap. A rebuild counts, as it reads a compacted log.
+	gapAt time.Duration
 }
 
 // state is what the replicas together know of one ID.
@@ -87,8 +87,7 @@ func (s state) add(c *call, unknownAdds []*call) (legal bool, next state) {
 }
 
 // mayBeUnflaggedFor reports whether a later Add on the same replica may find no
-// flag for this one's win: it had not failed yet, or its record was hidden by a
-// gap, or the flag went with the cache.
+// flag for this one's win: it had not failed yet, or a gap hid its record.
 func (c *call) mayBeUnflaggedFor(later *call) bool {
-	return later.began <= c.returned || min(c.gapAt, c.rebuiltAt) <= later.returned
+	return later.began <= c.returned || c.gapAt <= later.returned
 }

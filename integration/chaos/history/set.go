@@ -77,7 +77,7 @@ func (v *SetVerdict) gather(events []Event) map[uint32][]*call {
 			if e.Result == Pending {
 				c.result, c.returned = Unknown, Never
 			}
-			c.gapAt, c.rebuiltAt = firstFrom(gaps[e.Process], e.Began), firstFrom(rebuilds[e.Process], e.Began)
+			c.gapAt = min(firstFrom(gaps[e.Process], e.Began), firstFrom(rebuilds[e.Process], e.Began))
 		}
 		byKey[e.Key] = append(byKey[e.Key], c)
 	}
@@ -125,7 +125,7 @@ func describeCalls(key uint32, calls []*call) string {
 	for _, c := range calls {
 		fmt.Fprintf(&text, "\n  %s to %s: process %d, %v, %v", seconds(c.began), seconds(c.returned), c.process, c.kind, c.result)
 		if c.bit != 0 {
-			fmt.Fprintf(&text, " (next gap %s, next rebuild %s)", seconds(c.gapAt), seconds(c.rebuiltAt))
+			fmt.Fprintf(&text, " (next gap or rebuild %s)", seconds(c.gapAt))
 		}
 	}
 	return text.String()

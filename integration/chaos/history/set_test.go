@@ -44,8 +44,9 @@ func TestSetModel(t *testing.T) {
 		"no flag before the add has failed":         {op(a, Add, Unknown, 1, 9), seen, op(a, Add, False, 5, 6), op(a, Add, True, 10, 11)},
 		"no flag for a failed add that lost":        {op(b, Add, True, 0, 1), failed, op(a, Add, False, 3, 4)},
 		"a killed add had taken the flag":           {failed, seen, op(a, Add, Pending, 5, 5), op(a, Add, False, 6, 7)},
-		"a rebuild drops the flag":                  {failed, seen, mishap(a, Rebuild, 5), op(a, Add, False, 6, 7)},
+		"a rebuild finds the win compacted":         {failed, seen, mishap(a, Rebuild, 5), op(a, Add, False, 6, 7)},
 		"a gap hides the win":                       {failed, seen, mishap(a, Gap, 5), op(a, Add, False, 6, 7)},
+		"a rebuild finds the rival compacted":       {failed, op(b, Add, True, 3, 4), mishap(a, Rebuild, 5), op(a, Add, True, 6, 7)},
 		"a gap hides the rival":                     {failed, op(b, Add, True, 3, 4), mishap(a, Gap, 5), op(a, Add, True, 6, 7)},
 	}
 	illegal := map[string][]Event{
@@ -63,7 +64,7 @@ func TestSetModel(t *testing.T) {
 		"the flag is forgotten":                 {failed, seen, op(a, Add, False, 5, 6)},
 		"a flag for a failed add that lost":     {failed, op(b, Add, True, 3, 4), op(a, Add, True, 5, 6)},
 		"the flag outlives a remove":            {failed, op(b, Remove, True, 3, 4), op(b, Add, True, 5, 6), op(a, Add, True, 7, 8)},
-		"a rebuild makes a flag":                {failed, op(b, Add, True, 3, 4), mishap(a, Rebuild, 5), op(a, Add, True, 6, 7)},
+		"a rebuild with no failed add":          {op(b, Add, True, 3, 4), mishap(a, Rebuild, 5), op(a, Add, True, 6, 7)},
 		"a gap with no failed add":              {op(b, Add, True, 3, 4), mishap(a, Gap, 5), op(a, Add, True, 6, 7)},
 		"a gap on another replica":              {failed, op(b, Add, True, 3, 4), mishap(b, Gap, 5), op(a, Add, True, 6, 7)},
 		"a gap before the failed add":           {mishap(a, Gap, 0), failed, op(b, Add, True, 3, 4), op(a, Add, True, 6, 7)},
