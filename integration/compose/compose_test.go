@@ -142,14 +142,18 @@ func readTarget(t *testing.T) map[string]int {
 	defer reader.Close()
 	check(t, reader.Subscribe(target, nil))
 
-	copies := map[string]int{}
+	copies, deadline := map[string]int{}, time.Now().Add(timeout)
 	for ended := map[int32]bool{}; len(ended) < partitions; {
-		switch event := reader.Poll(int(timeout.Milliseconds())).(type) {
+		if time.Now().After(deadline) {
+			t.Fatalf("only partitions %v of %s were read to their end", ended, target)
+		}
+		// Poll also returns nil early, as after a rebalance.
+		switch event := reader.Poll(100).(type) {
 		case *kafka.Message:
 			copies[string(event.Value)]++
 		case kafka.PartitionEOF:
 			ended[event.Partition] = true
-		case kafka.Error, nil:
+		case kafka.Error:
 			t.Fatalf("reading %s stopped early: %v", target, event)
 		}
 	}
