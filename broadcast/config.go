@@ -78,7 +78,7 @@ func producerRequired() kafka.ConfigMap {
 		"transactional.id":         nil,
 
 		// When one record times out, librdkafka sends the others under a new epoch,
-		// so those that were stored are stored again. Discard drops them all instead.
+		// so those that were stored are stored again. Only Close may give records up.
 		"message.timeout.ms": 0,
 
 		// Reading back confirms a write, so reports of success would only cost

@@ -11,9 +11,9 @@
 //     ended. Only one goroutine may read at a time.
 //  3. While following, call [Topic.CatchUp] every few seconds. That is what
 //     notices new partitions and a recreated topic.
-//  4. If it writes, call [Topic.Discard] once a record has waited too long.
-//  5. After an error that wraps [ErrBroken], connect anew and start over.
-//  6. [Topic.Close].
+//  4. After an error that wraps [ErrBroken], or when a published record has
+//     not come back in time, close, connect anew and start over.
+//  5. [Topic.Close].
 //
 // Not promised: that a record is stored because Publish returned nil, or that
 // it is not stored because its failure was reported. Only reading it back tells.

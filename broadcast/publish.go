@@ -21,7 +21,7 @@ const (
 
 // Publish queues a record for its Partition, and does not wait. Records for one
 // partition are stored in the order of the calls. Each is tried until it is
-// stored, refused or discarded. A later failure goes to Config.OnFailure.
+// stored or refused, or the Topic is closed. A refusal goes to Config.OnFailure.
 func (t *Topic) Publish(r Record) error {
 	if t.cfg.ReadOnly {
 		return ErrReadOnly
@@ -41,14 +41,6 @@ func (t *Topic) Publish(r Record) error {
 		return fmt.Errorf("%w: %w", ErrRefused, withFix(err))
 	}
 	return nil
-}
-
-// Discard gives up every record that is not yet acknowledged, and does not wait.
-// Each goes to Config.OnFailure, and may have been stored all the same.
-func (t *Topic) Discard(ctx context.Context) error {
-	return t.use(ctx, func(context.Context) error {
-		return t.producer.Purge(kafka.PurgeQueue | kafka.PurgeInFlight | kafka.PurgeNonBlocking)
-	})
 }
 
 // MaxPayload returns the most that the IDs of one record may add up to, by
@@ -110,9 +102,6 @@ func (t *Topic) deliveryError(err error) error {
 		kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge, kafka.ErrInvalidRecord,
 		kafka.ErrInvalidTimestamp, kafka.ErrPolicyViolation) {
 		return fmt.Errorf("%w: %w", ErrRefused, withFix(err))
-	}
-	if kafkaclient.HasCode(err, kafka.ErrPurgeQueue, kafka.ErrPurgeInflight) {
-		err = fmt.Errorf("the write was given up, since it or an earlier one took too long: %w", context.DeadlineExceeded)
 	}
 	return t.producer.Explain(err)
 }

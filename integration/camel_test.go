@@ -9,6 +9,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/internal/camel"
+	"github.com/seenlog/seenlog/internal/kafkaclient"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -111,15 +112,12 @@ func (r camelReplica) Sync(ctx context.Context) error {
 	for _, partition := range metadata.Topics[r.topic].Partitions {
 		wanted[kafka.TopicPartition{Topic: &r.topic, Partition: partition.ID}] = kafka.LatestOffsetSpec
 	}
-	ends, err := client.ListOffsets(ctx, wanted)
+	ends, err := kafkaclient.ListOffsets(ctx, client, wanted)
 	if err != nil {
 		return err
 	}
 	var records int64
-	for _, end := range ends.ResultInfos {
-		if end.Error.Code() != kafka.ErrNoError {
-			return end.Error
-		}
+	for _, end := range ends {
 		records += int64(end.Offset)
 	}
 	eventually(r.t, "Camel to read its topic", func() bool {

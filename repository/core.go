@@ -28,9 +28,11 @@ type core struct {
 	watches table[watch]
 	leases  leaseTable
 	outbox
-	// untold has the IDs whose wins await an Add, and carried those that did, or
-	// may have, before the rebuild. See untold.go.
-	untold, carried keySet
+	// untold has the IDs whose wins await an Add. carried has those that did, or
+	// may have, before the rebuild, each with the first Seq that can be the win.
+	// See untold.go.
+	untold  keySet
+	carried map[fingerprint]uint64
 
 	// hashPartitions is the smallest partition count seen, so that adding
 	// partitions moves no ID.
@@ -57,7 +59,7 @@ type counts struct {
 const never stamp = math.MinInt64
 
 func newCore(cfg Config, h hasher, writer uint64) (*core, error) {
-	c := &core{hasher: h, writer: writer, packed: cfg.Packed, term: cfg.LeaseTerm, untold: keySet{}, carried: keySet{}}
+	c := &core{hasher: h, writer: writer, packed: cfg.Packed, term: cfg.LeaseTerm, untold: keySet{}, carried: map[fingerprint]uint64{}}
 	var err error
 	c.cache, err = newCache(cfg.Capacity, cfg.TTL, c.leftCache)
 	return c, err
@@ -124,7 +126,7 @@ func (c *core) applyIDs(r *broadcast.Record, own []*op, now time.Duration) {
 		} else {
 			s.key = c.hasher.of(id)
 			s.watch = c.watches.get(s.key)
-			s.carried = r.Token.Writer == c.writer && c.carried.has(s.key)
+			s.carried = c.carries(s.key, r.Token)
 		}
 		switch r.Action {
 		case broadcast.Add:
@@ -194,9 +196,7 @@ func (c *core) applyClear(r *broadcast.Record) {
 	}
 }
 
-// tick drops what time alone has ended: leases, and writes under way for longer
-// than patience. It reports whether there were such writes.
-func (c *core) tick(now, patience time.Duration, reason error) (overdue bool) {
+// tick drops the leases that time alone has ended.
+func (c *core) tick(now time.Duration) {
 	c.leases.sweep(now)
-	return c.loseFlightsBefore(now-patience, reason)
 }

@@ -130,11 +130,25 @@ func TestFailedWritesAreBounded(t *testing.T) {
 			ids[i] = fmt.Sprint(round, "/", i)
 		}
 		k, _ := s.add(ids...)
-		s.tick(time.Hour, time.Minute, errors.New("overdue"))
+		s.loseFlights(0, errors.New("lost"))
 		s.giveUpAdd(k)
 	}
 	if s.pending != 0 || s.strays > maxPending || s.watches.len > maxPending {
 		t.Errorf("%d pending, %d strays, %d watches", s.pending, s.strays, s.watches.len)
+	}
+}
+
+func TestWriteIsOverdueForAsLongAsTheClientMayHoldIt(t *testing.T) {
+	s := newScript(Config{})
+	_, sent := s.add("a")
+	if s.stillSending(0) || !s.stillSending(time.Second) {
+		t.Error("a write is not overdue from the time that it was sent")
+	}
+	if s.read(rival(broadcast.Gap)); !s.stillSending(time.Second) {
+		t.Error("a gap took the write out of the client")
+	}
+	if s.writeFailed(0, sent[0].Token.Seq, broadcast.ErrRefused); s.stillSending(time.Second) {
+		t.Error("a refused write is overdue")
 	}
 }
 
@@ -156,7 +170,7 @@ func TestFloodOfClaimsIsBoundedAndStillBlocks(t *testing.T) {
 	if until := s.leases.liveUntil(key); until != time.Second {
 		t.Errorf("the last lease is live until %v", until)
 	}
-	if s.tick(time.Second, time.Minute, nil); s.leases.byID.len != 0 {
+	if s.tick(time.Second); s.leases.byID.len != 0 {
 		t.Error("expired leases are kept")
 	}
 }

@@ -256,7 +256,8 @@ func TestStoredWriteIsNotStoredAgainAfterAnotherTimedOut(t *testing.T) {
 
 	// Another write to the stuck partition fails only after the first was given up.
 	_, err = r.Remove(t.Context(), stuck)
-	wantError(t, err, repository.ErrUnknownOutcome)
+	wantError(t, err, context.DeadlineExceeded)
+	faketest.Eventually(t, "the old client to close", func() bool { return r.Stats().State == repository.StateReplaying })
 	refusal.Remove()
 	unacknowledged.Remove()
 	faketest.Eventually(t, "a sync", func() bool { return r.Sync(t.Context()) == nil })

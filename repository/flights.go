@@ -97,6 +97,7 @@ func (c *core) writeFailed(partition int32, seq uint64, reason error) {
 	}
 	l := &c.lanes[partition]
 	if i, found := l.find(seq); found {
+		l.flights[i].dropped = true
 		c.lose(l, &l.flights[i], reason)
 		c.trimStrays(l)
 	}
@@ -110,16 +111,11 @@ func (c *core) loseFlights(partition int32, reason error) {
 	c.trimStrays(l)
 }
 
-func (c *core) loseFlightsBefore(cutoff time.Duration, reason error) (found bool) {
-	for p := range c.lanes {
-		l := &c.lanes[p]
-		for i := 0; i < len(l.flights) && l.flights[i].sentAt < cutoff; i++ {
-			found = found || !l.flights[i].lost
-			c.lose(l, &l.flights[i], reason)
-		}
-		c.trimStrays(l)
-	}
-	return found
+// stillSending reports whether the client may yet be trying a record that was sent before a time.
+func (c *core) stillSending(before time.Duration) bool {
+	return slices.ContainsFunc(c.lanes, func(l lane) bool {
+		return slices.ContainsFunc(l.flights, func(f flight) bool { return !f.dropped && f.sentAt < before })
+	})
 }
 
 // failPending fails every write, sent or not.

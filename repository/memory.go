@@ -70,7 +70,6 @@ func (*memoryLog) Starts(context.Context) ([]int64, error)               { retur
 func (*memoryLog) Ends(context.Context) ([]int64, error)                 { return []int64{0}, nil }
 func (*memoryLog) OffsetsAt(context.Context, time.Time) ([]int64, error) { return []int64{0}, nil }
 func (*memoryLog) CatchUp(context.Context) error                         { return nil }
-func (*memoryLog) Discard(context.Context) error                         { return nil }
 func (*memoryLog) Settings() broadcast.Settings                          { return nil }
 func (*memoryLog) Partitions() int32                                     { return 1 }
 func (*memoryLog) MaxPayload() int                                       { return 1 << 20 }

@@ -48,6 +48,8 @@ type flight struct {
 	// lost is set once its callers were failed. The record may arrive all the
 	// same, and then its wins must be kept and its claims released.
 	lost bool
+	// dropped is set once the client has stopped trying.
+	dropped bool
 }
 
 func (c *core) grow(partitions int32) {

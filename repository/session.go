@@ -169,9 +169,10 @@ func (r *Repository) writeFailed(partition int32, token broadcast.Token, err err
 	r.core.writeFailed(partition, token.Seq, err)
 }
 
-// probe keeps confirming that the replica is current, and gives up overdue writes.
+// probe keeps confirming that the replica is current. It ends the session over an
+// overdue write, which would otherwise be stored long after its call failed: a
+// producer cannot give up one record without the risk of storing another twice.
 func (r *Repository) probe(ctx context.Context, log stateLog) error {
-	notReadBack := fmt.Errorf("the record was not read back in %v: %w", r.cfg.Timeout, context.DeadlineExceeded)
 	ticker := time.NewTicker(probeInterval)
 	defer ticker.Stop()
 	for {
@@ -190,7 +191,8 @@ func (r *Repository) probe(ctx context.Context, log stateLog) error {
 
 		r.mu.Lock()
 		r.core.grow(log.Partitions())
-		overdue := r.core.tick(r.now().mono, r.cfg.Timeout, notReadBack)
+		r.core.tick(r.now().mono)
+		overdue := r.ready && r.core.stillSending(r.now().mono-r.cfg.Timeout)
 		wasLive := r.state == StateLive
 		if err == nil {
 			r.confirmCurrent(began)
@@ -201,11 +203,8 @@ func (r *Repository) probe(ctx context.Context, log stateLog) error {
 		if err != nil && wasLive {
 			r.cfg.Logger.Warn().Err(err).Str("topic", r.cfg.Topic).Msg("cannot confirm that the cache is current")
 		}
-		// Or the client would store them whenever Kafka came back, long after their calls failed.
 		if overdue {
-			if err := log.Discard(ctx); err != nil {
-				return err
-			}
+			return fmt.Errorf("%w %q: a record was not read back in %v: %w", broadcast.ErrBroken, r.cfg.Topic, r.cfg.Timeout, context.DeadlineExceeded)
 		}
 	}
 }

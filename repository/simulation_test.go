@@ -141,7 +141,8 @@ func (s *simulation) step() {
 func (s *simulation) move(r *simReplica) {
 	switch s.rng.IntN(4) {
 	case 0:
-		r.tick(s.now, 2*simTerm, errors.New("overdue"))
+		r.tick(s.now)
+		r.failWritesBefore(s.now - 2*simTerm)
 		r.wire = r.flush(r.wire, 8, s.now)
 		s.send(r)
 	case 1:
@@ -154,6 +155,17 @@ func (s *simulation) move(r *simReplica) {
 		r.workers[s.rng.IntN(len(r.workers))].step(s, r)
 	}
 	r.woken = nil
+}
+
+// failWritesBefore reports old writes as failed. Their records may be stored all the same.
+func (r *simReplica) failWritesBefore(cutoff time.Duration) {
+	for p, l := range r.lanes {
+		for _, f := range slices.Clone(l.flights) {
+			if f.sentAt < cutoff {
+				r.writeFailed(int32(p), f.seq, errors.New("overdue"))
+			}
+		}
+	}
 }
 
 func (s *simulation) send(r *simReplica) {

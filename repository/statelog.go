@@ -23,7 +23,6 @@ type stateLog interface {
 	Follow(ctx context.Context, receive func([]broadcast.Record) error) error
 	CatchUp(ctx context.Context) error
 	Publish(r broadcast.Record) error
-	Discard(ctx context.Context) error
 	Close() error
 }
 

@@ -1,10 +1,6 @@
 package repository
 
-import (
-	"maps"
-
-	"github.com/seenlog/seenlog/broadcast"
-)
+import "github.com/seenlog/seenlog/broadcast"
 
 // A win is untold if this replica's add came first and no caller learnt of it.
 // Every other replica answers false, so the message is lost unless the next Add
@@ -68,8 +64,8 @@ func (c *core) reviewUntold(s subject, at stamp) {
 // suspectGap notes the adds that a gap may hide. Compaction drops an add in favour
 // of a later one, so the next add of that ID may be from a rival that lost to it.
 func (c *core) suspectGap(partition int32) {
-	c.lanes[partition].possibleWins(func(o *op) {
-		if o.watch.hidden == nil {
+	c.lanes[partition].unreadAdds(func(o *op, _ uint64) {
+		if !o.watch.present && o.watch.hidden == nil {
 			o.watch.hidden = o
 		}
 	})
@@ -78,18 +74,33 @@ func (c *core) suspectGap(partition int32) {
 // carryUntold keeps the wins, and the adds that may be wins, through a rebuild. The
 // replay makes each untold again if it finds this replica's record first.
 func (c *core) carryUntold() {
-	c.carried = maps.Clone(c.untold)
+	clear(c.carried)
+	for key := range c.untold {
+		c.carried[key] = 0
+	}
 	for p := range c.lanes {
-		c.lanes[p].possibleWins(func(o *op) { c.carried.add(o.watch.key) })
+		c.lanes[p].unreadAdds(func(o *op, seq uint64) {
+			if _, earlier := c.carried[o.watch.key]; !earlier {
+				c.carried[o.watch.key] = seq
+			}
+		})
 	}
 }
 
-// possibleWins visits, in the order sent, the unread adds that no rival is known to precede.
-func (l *lane) possibleWins(visit func(*op)) {
+func (c *core) carries(key fingerprint, token broadcast.Token) bool {
+	if token.Writer != c.writer {
+		return false
+	}
+	from, found := c.carried[key]
+	return found && token.Seq >= from
+}
+
+// unreadAdds visits, in the order sent, the adds that await a verdict.
+func (l *lane) unreadAdds(visit func(o *op, seq uint64)) {
 	for _, f := range l.flights {
 		for _, o := range f.ops {
-			if o.action == broadcast.Add && !o.call.settling && !o.watch.present {
-				visit(o)
+			if o.action == broadcast.Add && !o.call.settling {
+				visit(o, f.seq)
 			}
 		}
 	}
@@ -98,13 +109,13 @@ func (l *lane) possibleWins(visit func(*op)) {
 // giveUpAdd keeps the wins of a failed call for the next Add, unless their IDs
 // were forgotten in the meantime.
 func (c *core) giveUpAdd(k *call) {
-	wins := c.untold
-	if k.epoch != c.epoch {
-		wins = c.carried
-	}
 	for i := range k.ops {
-		if o := &k.ops[i]; o.result && o.watch.present && o.watch.generation == o.generation {
-			wins.add(o.watch.key)
+		switch o := &k.ops[i]; {
+		case !o.result || !o.watch.present || o.watch.generation != o.generation:
+		case k.epoch == c.epoch:
+			c.untold.add(o.watch.key)
+		default:
+			c.carried[o.watch.key] = 0
 		}
 	}
 	c.leave(k)

@@ -78,6 +78,33 @@ func TestAddThatAGapSwallowedKeepsItsWin(t *testing.T) {
 	wantAnswers(t, s.answers("swallowed"), false)
 }
 
+func TestUnreadAddThatWinsAfterARivalsRemoveOutlastsARebuild(t *testing.T) {
+	s := newScript(Config{})
+	k, sent := s.add("a")
+	s.read(rival(broadcast.Add, "a"))
+	s.carryUntold()
+	s.interrupt(errRebuilt)
+	s.giveUpAdd(k)
+	s.reset(1)
+	s.read(rival(broadcast.Add, "a"), rival(broadcast.Remove, "a"), sent[0])
+	wantAnswers(t, s.answers("a"), true)
+}
+
+func TestWinThatWasToldIsNotRevivedByAnUnreadAdd(t *testing.T) {
+	s := newScript(Config{Capacity: 1})
+	told, first := s.add("a")
+	s.read(first...)
+	s.leave(told)
+	s.read(rival(broadcast.Add, "evicts a"))
+	k, _ := s.add("a")
+	s.carryUntold()
+	s.interrupt(errRebuilt)
+	s.giveUpAdd(k)
+	s.reset(1)
+	s.read(first...)
+	wantAnswers(t, s.answers("a"), false)
+}
+
 func TestWinsOutlastARebuild(t *testing.T) {
 	s := newScript(Config{})
 	var log []broadcast.Record
