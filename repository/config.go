@@ -27,7 +27,7 @@ type Config struct {
 	Brokers []string
 	// Topic is the state topic. A missing one is created.
 	Topic string
-	// Capacity is how many IDs are remembered: 1000 by default, at 60 bytes each.
+	// Capacity is how many IDs are remembered: 1000 by default, at about 62 bytes each.
 	// Give every replica the same.
 	Capacity int
 	// TTL forgets an ID this long after its last add record. The default is never.
