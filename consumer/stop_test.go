@@ -2,8 +2,12 @@ package consumer_test
 
 import (
 	"context"
+	"errors"
+	"runtime/pprof"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -165,7 +169,11 @@ func TestStopWithTheBrokerDown(t *testing.T) {
 	g := newGate("a")
 	c := b.start(b.builder(g.hold).WithBaseConfig(b.config("session.timeout.ms", 2000)))
 	b.awaitClosed("the target", g.reached)
-	b.cluster.Close()
+	var back atomic.Bool
+	b.cluster.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
+		b.cluster.KeepControl()
+		return nil, errors.New("hang up"), !back.Load()
+	})
 	g.open()
 	neverConnected := b.start(b.builder(nil))
 	t.Log("Stop says:", b.stop(c))
@@ -173,6 +181,14 @@ func TestStopWithTheBrokerDown(t *testing.T) {
 		t.Errorf("counted %d commits", commits)
 	}
 	must(t, b.stop(neverConnected))
+
+	// A commit that was being retried holds its client open until the broker answers.
+	back.Store(true)
+	b.await("the client to close", func() bool {
+		var stacks strings.Builder
+		must(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
+		return !strings.Contains(stacks.String(), "(*session).closeClient")
+	})
 }
 
 func TestMembersComeAndGoWithoutRepeatingWork(t *testing.T) {
