@@ -195,8 +195,3 @@ func (c *core) applyClear(r *broadcast.Record) {
 		}
 	}
 }
-
-// tick drops the leases that time alone has ended.
-func (c *core) tick(now time.Duration) {
-	c.leases.sweep(now)
-}

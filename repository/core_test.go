@@ -170,7 +170,7 @@ func TestFloodOfClaimsIsBoundedAndStillBlocks(t *testing.T) {
 	if until := s.leases.liveUntil(key); until != time.Second {
 		t.Errorf("the last lease is live until %v", until)
 	}
-	if s.tick(time.Second); s.leases.byID.len != 0 {
+	if s.leases.sweep(time.Second); s.leases.byID.len != 0 {
 		t.Error("expired leases are kept")
 	}
 }

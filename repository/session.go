@@ -191,8 +191,9 @@ func (r *Repository) probe(ctx context.Context, log stateLog) error {
 
 		r.mu.Lock()
 		r.core.grow(log.Partitions())
-		r.core.tick(r.now().mono)
-		overdue := r.ready && r.core.stillSending(r.now().mono-r.cfg.Timeout)
+		now := r.now().mono
+		r.core.leases.sweep(now)
+		overdue := r.ready && r.core.stillSending(now-r.cfg.Timeout)
 		wasLive := r.state == StateLive
 		if err == nil {
 			r.confirmCurrent(began)

@@ -141,7 +141,7 @@ func (s *simulation) step() {
 func (s *simulation) move(r *simReplica) {
 	switch s.rng.IntN(4) {
 	case 0:
-		r.tick(s.now)
+		r.leases.sweep(s.now)
 		r.failWritesBefore(s.now - 2*simTerm)
 		r.wire = r.flush(r.wire, 8, s.now)
 		s.send(r)

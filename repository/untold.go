@@ -110,11 +110,13 @@ func (l *lane) unreadAdds(visit func(o *op, seq uint64)) {
 // were forgotten in the meantime.
 func (c *core) giveUpAdd(k *call) {
 	for i := range k.ops {
-		switch o := &k.ops[i]; {
-		case !o.result || !o.watch.present || o.watch.generation != o.generation:
-		case k.epoch == c.epoch:
+		o := &k.ops[i]
+		if !o.result || !o.watch.present || o.watch.generation != o.generation {
+			continue
+		}
+		if k.epoch == c.epoch {
 			c.untold.add(o.watch.key)
-		default:
+		} else {
 			c.carried[o.watch.key] = 0
 		}
 	}
