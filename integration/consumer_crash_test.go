@@ -12,6 +12,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testbed"
 )
 
 const (
@@ -186,7 +187,7 @@ func TestConsumerKilledInsideItsTargetIsReplacedWithinTheLeaseTerm(t *testing.T)
 
 func TestConsumerFrozenPastItsTermIsReplacedAndCancelled(t *testing.T) {
 	plan, frozen, records := hungMember(t, 2*time.Second)
-	frozen.signal(syscall.SIGSTOP)
+	mustSucceed(t, testbed.Freeze(frozen.cmd.Process))
 	successor := plan.start(t)
 	successor.awaitLine("A")
 	eventually(t, "the successor's commit", func() bool { return records.Committed(plan.Group, plan.Source, 0) == 3 })

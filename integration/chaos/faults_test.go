@@ -157,7 +157,7 @@ func (n *nemesis) killReplica(f *history.Fault) {
 
 func (n *nemesis) freezeReplica(f *history.Fault) {
 	p := n.victim(f, history.Freezes).cmd.Process
-	check(n.t, p.Signal(syscall.SIGSTOP))
+	check(n.t, testbed.Freeze(p))
 	n.linger()
 	check(n.t, p.Signal(syscall.SIGCONT))
 }

@@ -63,8 +63,8 @@ func (n *Node) Restart(ctx context.Context) error {
 	return n.await(ctx, n.id)
 }
 
-// Freeze suspends the node with SIGSTOP: connections stay open, and nothing answers.
-func (n *Node) Freeze() error { return n.process().Signal(syscall.SIGSTOP) }
+// Freeze suspends a running node: connections stay open, and nothing answers.
+func (n *Node) Freeze() error { return Freeze(n.process().Process) }
 
 // Thaw resumes a frozen node.
 func (n *Node) Thaw() error { return n.process().Signal(syscall.SIGCONT) }

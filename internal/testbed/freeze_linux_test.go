@@ -1,0 +1,29 @@
+//go:build integration
+
+package testbed_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/seenlog/seenlog/internal/testbed"
+)
+
+func TestFreezeReturnsOnceTheProcessHasStopped(t *testing.T) {
+	child := exec.CommandContext(t.Context(), "sleep", "600")
+	must(t, child.Start())
+	t.Cleanup(func() { _ = child.Wait() }) // the context has killed it
+	for round := range 1000 {
+		must(t, testbed.Freeze(child.Process))
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", child.Process.Pid))
+		must(t, err)
+		if !strings.Contains(string(status), "State:\tT") {
+			t.Fatalf("round %d: the process still runs:\n%s", round, status)
+		}
+		must(t, child.Process.Signal(syscall.SIGCONT))
+	}
+}
