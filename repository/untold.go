@@ -114,10 +114,12 @@ func (c *core) giveUpAdd(k *call) {
 		if !o.result || !o.watch.present || o.watch.generation != o.generation {
 			continue
 		}
-		if k.epoch == c.epoch {
-			c.untold.add(o.watch.key)
-		} else {
-			c.carried[o.watch.key] = 0
+		key, rebuilt := o.watch.key, k.epoch != c.epoch
+		if rebuilt {
+			c.carried[key] = 0
+		}
+		if !rebuilt || c.cache.lru.Contains(key) { // the replay may have passed the record
+			c.untold.add(key)
 		}
 	}
 	c.leave(k)

@@ -105,6 +105,18 @@ func TestWinThatWasToldIsNotRevivedByAnUnreadAdd(t *testing.T) {
 	wantAnswers(t, s.answers("a"), false)
 }
 
+func TestCallerThatWakesAfterTheReplayKeepsItsWins(t *testing.T) {
+	s := newScript(Config{})
+	k, sent := s.add("read", "unread")
+	s.read(sent[0])
+	s.carryUntold()
+	s.interrupt(errRebuilt)
+	s.reset(1)
+	s.read(sent...)
+	s.giveUpAdd(k)
+	wantAnswers(t, s.answers("read", "unread"), true, true)
+}
+
 func TestWinsOutlastARebuild(t *testing.T) {
 	s := newScript(Config{})
 	var log []broadcast.Record
