@@ -35,9 +35,6 @@ type Config struct {
 	// Create says how to create the topic if it is missing. With nil, a missing
 	// topic is an error.
 	Create *Spec
-	// OnFailure is told of each published record that may not have been stored.
-	// It runs on a goroutine of the Topic's, and must not block.
-	OnFailure func(partition int32, token Token, err error)
 }
 
 // Check reports every fault in the configuration that shows without connecting.
@@ -77,16 +74,17 @@ func producerRequired() kafka.ConfigMap {
 		"allow.auto.create.topics": false, // the broker would create it uncompacted
 		"transactional.id":         nil,
 
-		// When one record times out, librdkafka sends the others under a new epoch,
-		// so those that were stored are stored again. Only Close may give records up.
-		"message.timeout.ms": 0,
+		// After giving up one record, librdkafka sends the others under a new epoch, so
+		// those that were stored are stored again. It must never give up, or else stop.
+		"message.timeout.ms":       0,
+		"message.send.max.retries": math.MaxInt32,
+		"enable.gapless.guarantee": true,
 
 		// Reading back confirms a write, so reports of success would only cost
 		// time. The Go client turns down the bool, since it would leak each
-		// message's Opaque and channel; we use neither, and find a failed record
-		// by its header.
+		// message's Opaque and channel; we use neither.
 		"delivery.report.only.error": "true",
-		"go.delivery.report.fields":  "headers",
+		"go.delivery.report.fields":  "none",
 	}
 }
 
@@ -120,8 +118,10 @@ func (c Config) producerOptions() kafkaclient.Options {
 	options := kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Defaults: defaults, Required: producerRequired(), Logger: c.Logger}
 	if c.ReadOnly { // asking for a producer ID would need the right to write
 		options.User = maps.Clone(c.Kafka)
-		delete(options.User, "enable.idempotence")
-		options.Required["enable.idempotence"] = false
+		for _, name := range []string{"enable.idempotence", "enable.gapless.guarantee"} {
+			delete(options.User, name)
+			options.Required[name] = false
+		}
 	}
 	return options
 }

@@ -16,5 +16,5 @@
 //  5. [Topic.Close].
 //
 // Not promised: that a record is stored because Publish returned nil, or that
-// it is not stored because its failure was reported. Only reading it back tells.
+// it is not stored because the Topic broke. Only reading it back tells.
 package broadcast

@@ -11,11 +11,11 @@ var (
 	// give wrong answers.
 	ErrNewerFormat = errors.New("the state topic holds a record in a newer format; upgrade seenlog")
 	// ErrBroken reports that what was read no longer matches the topic, as when
-	// it is recreated or truncated, or that a client has failed for good.
+	// it is recreated or truncated, or that a write or a client has failed for good.
 	ErrBroken = errors.New("lost track of the state topic")
-	// ErrRefused reports a write that the client or the broker turned down, as
-	// opposed to one whose fate is unknown.
-	ErrRefused = errors.New("the write was refused")
+	// ErrRefused reports a write that the client or the broker turned down. Beside
+	// ErrBroken, it leaves open which write that was.
+	ErrRefused = errors.New("a write was refused")
 	// ErrReadOnly reports a write on a connection that was opened read-only.
 	ErrReadOnly = errors.New("opened read-only")
 	// ErrClosed reports a call after Close.

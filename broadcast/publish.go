@@ -21,7 +21,7 @@ const (
 
 // Publish queues a record for its Partition, and does not wait. Records for one
 // partition are stored in the order of the calls. Each is tried until it is
-// stored or refused, or the Topic is closed. A refusal goes to Config.OnFailure.
+// stored or the Topic is closed. If the broker refuses one, the Topic breaks.
 func (t *Topic) Publish(r Record) error {
 	if t.cfg.ReadOnly {
 		return ErrReadOnly
@@ -31,13 +31,19 @@ func (t *Topic) Publish(r Record) error {
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
 	m.TopicPartition.Topic = &t.cfg.Topic
+	// Left to the broker, one long ID would break the Topic for every caller.
+	if len(r.IDs) == 1 && EncodedSize(r.IDs[0]) > t.MaxPayload() {
+		return fmt.Errorf("%w: an ID of %d bytes does not fit a record of %d; raise the topic's max.message.bytes "+
+			"or the client's message.max.bytes", ErrRefused, len(r.IDs[0]), t.maxBatch)
+	}
 
 	t.inUse.RLock()
 	defer t.inUse.RUnlock()
 	if t.life.Err() != nil {
 		return context.Cause(t.life)
 	}
-	if err := t.producer.Produce(m, nil); err != nil {
+	// A fatal error is about to break the Topic, with a better account of the cause.
+	if err := t.producer.Produce(m, nil); err != nil && !kafkaclient.HasCode(err, kafka.ErrFatal) {
 		return fmt.Errorf("%w: %w", ErrRefused, withFix(err))
 	}
 	return nil
@@ -80,30 +86,30 @@ func (t *Topic) fitBatches() error {
 	return t.openProducer(options)
 }
 
+// onProducerEvent breaks the Topic when a write fails. A refusal also shows as a gapless
+// error and as purged records, but only the refused record's report has the broker's code.
 func (t *Topic) onProducerEvent(event kafka.Event) {
+	var err error
 	switch event := event.(type) {
 	case kafka.Error:
 		if event.IsFatal() {
-			_ = t.breakOff(withFix(t.producer.Explain(event)))
+			err = event
 		}
 	case *kafka.Message:
-		if event.TopicPartition.Error == nil || t.cfg.OnFailure == nil {
-			return
-		}
-		header, _ := ourHeader(event)
-		if r, _, err := decodeHeader(header); err == nil {
-			t.cfg.OnFailure(event.TopicPartition.Partition, r.Token, t.deliveryError(event.TopicPartition.Error))
-		}
+		err = event.TopicPartition.Error
+	}
+	if err != nil && !kafkaclient.HasCode(err, kafka.ErrGaplessGuarantee, kafka.ErrPurgeQueue, kafka.ErrPurgeInflight) {
+		_ = t.breakOff(writeError(t.producer.Explain(err)))
 	}
 }
 
-func (t *Topic) deliveryError(err error) error {
+func writeError(err error) error {
 	if kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed,
 		kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge, kafka.ErrInvalidRecord,
 		kafka.ErrInvalidTimestamp, kafka.ErrPolicyViolation) {
 		return fmt.Errorf("%w: %w", ErrRefused, withFix(err))
 	}
-	return t.producer.Explain(err)
+	return fmt.Errorf("a write failed: %w", err)
 }
 
 // withFix adds the likely cure to an error from a write.

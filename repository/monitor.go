@@ -206,7 +206,8 @@ func (r *Repository) explain(err error, limit time.Duration) error {
 // failure words the error of a write, which is of unknown outcome once any of its
 // records may be stored.
 func (r *Repository) failure(verb string, k *call, err error) error {
-	if k.sent && (len(k.ops) > 1 || !errors.Is(err, broadcast.ErrRefused)) {
+	neverLeft := len(k.ops) == 1 && errors.Is(err, broadcast.ErrRefused) && !errors.Is(err, broadcast.ErrBroken)
+	if k.sent && !neverLeft {
 		err = fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 	}
 	return fmt.Errorf("%s on state topic %q: %w", verb, r.cfg.Topic, err)

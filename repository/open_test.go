@@ -43,10 +43,13 @@ func (b *logBook) count(text string) int {
 func TestEveryFaultInAConfigIsReportedAtOnce(t *testing.T) {
 	_, err := repository.Open(t.Context(), repository.Config{
 		Topic: "a b", Capacity: -1, TTL: -time.Second, LeaseTerm: time.Minute, Timeout: -1, Partitions: -1,
-		Kafka: kafka.ConfigMap{"acks": 0, "auto.offset.reset": "latest", "enable.idempotence": false, "allow.auto.create.topics": true},
+		Kafka: kafka.ConfigMap{
+			"acks": 0, "auto.offset.reset": "latest", "enable.idempotence": false, "allow.auto.create.topics": true,
+			"retries": 3, "delivery.timeout.ms": 1000, "enable.gapless.guarantee": false,
+		},
 	})
 	wantError(t, err, repository.ErrInvalidConfig, "no brokers", `"a b"`, "capacity", "TTL", "lease term", "timeout", "partitions",
-		"acks", "auto.offset.reset", "enable.idempotence", "allow.auto.create.topics")
+		"acks", "auto.offset.reset", "enable.idempotence", "allow.auto.create.topics", "retries", "delivery.timeout.ms", "gapless")
 
 	_, err = repository.NewMemory(repository.Config{Capacity: -1})
 	wantError(t, err, repository.ErrInvalidConfig, "capacity")
@@ -99,8 +102,12 @@ func TestMissingRightsAreNamed(t *testing.T) {
 		t.Run(right, func(t *testing.T) {
 			f := newFaulty(t)
 			f.refuse(key, kerr.TopicAuthorizationFailed)
-			_, err := repository.Open(t.Context(), f.config(repository.Config{}))
+			var book logBook
+			_, err := repository.Open(t.Context(), f.config(repository.Config{Partitions: 8, Logger: zerolog.New(&book)}))
 			wantError(t, err, nil, "grant "+right, `"state"`)
+			if n := book.count("starting the replay over"); n > 0 {
+				t.Errorf("Open started over %d times", n)
+			}
 		})
 	}
 }

@@ -35,7 +35,6 @@ type session struct {
 // that, and life bounds the session.
 func (r *Repository) startSession(ctx, life context.Context, create bool) (*session, error) {
 	cfg := r.cfg.topic()
-	cfg.OnFailure = r.writeFailed
 	if !create {
 		cfg.Create = nil
 	}

@@ -21,7 +21,8 @@ const (
 func (r *Repository) firstSession(ctx, life context.Context) (*session, error) {
 	for tries := 1; ; tries++ {
 		s, err := r.startSession(ctx, life, true)
-		if !errors.Is(err, broadcast.ErrBroken) || ctx.Err() != nil || tries == maxOpenTries {
+		changed := errors.Is(err, broadcast.ErrBroken) && !errors.Is(err, broadcast.ErrRefused)
+		if !changed || ctx.Err() != nil || tries == maxOpenTries {
 			return s, err
 		}
 		r.cfg.Logger.Warn().Err(err).Str("topic", r.cfg.Topic).Msg("starting the replay over")

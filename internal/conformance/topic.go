@@ -27,6 +27,7 @@ func topicChecks() []check {
 		{"a recreated topic is read anew", recreatedTopic},
 		{"a topic that is recreated during the replay is read anew", recreatedDuringReplay},
 		{"a refused write leaves no mark", refusedWrite},
+		{"a refusal by the broker rebuilds", loweredLimit},
 		{"added partitions move no ID", addedPartitions},
 		{"records fit a small size limit", smallSizeLimit},
 		{"leases are refused without a compaction lag", leasesNeedLag},
@@ -187,6 +188,27 @@ func refusedWrite(e *env) {
 		e.want(false, r.Contains, tooLong)
 	}
 	e.want(true, r.Add, "a")
+}
+
+// A replica that does not know of a lowered limit has the broker refuse its write.
+func loweredLimit(e *env) {
+	r := e.open(repository.Config{})
+	e.want(true, r.Add, "before")
+	_, err := e.admin().IncrementalAlterConfigs(e.Context(), []kafka.ConfigResource{{
+		Type: kafka.ResourceTopic, Name: e.topic,
+		Config: []kafka.ConfigEntry{{Name: "max.message.bytes", Value: "1000", IncrementalOperation: kafka.AlterConfigOpTypeSet}},
+	}})
+	e.must(err)
+	tooLong := strings.Repeat("x", 2000)
+	faketest.Eventually(e, "the broker to apply the limit", func() bool {
+		_, err = r.Remove(e.Context(), tooLong)
+		return err != nil
+	})
+	if !errors.Is(err, repository.ErrUnknownOutcome) || !strings.Contains(err.Error(), "max.message.bytes") {
+		e.Fatalf("got %v; want an unknown outcome that names the limit", err)
+	}
+	e.want(false, r.Add, "before")
+	e.want(true, r.Add, "after")
 }
 
 func addedPartitions(e *env) {

@@ -106,6 +106,8 @@ func canonical(name string) string {
 		return "linger.ms"
 	case "delivery.timeout.ms":
 		return "message.timeout.ms"
+	case "retries":
+		return "message.send.max.retries"
 	}
 	return name
 }
