@@ -15,6 +15,8 @@ const (
 	defaultMaxBatch = 1_000_000
 	// recordOverhead bounds all that a batch of one record holds besides IDs.
 	recordOverhead = 256
+	// minFraming is the least that Kafka adds to a lone record's key, value and header value.
+	minFraming = 70 + len(headerName)
 	// Larger records gain no speed, and delay those behind them.
 	maxPayload = 256 << 10
 )
@@ -32,9 +34,9 @@ func (t *Topic) Publish(r Record) error {
 	}
 	m.TopicPartition.Topic = &t.cfg.Topic
 	// Left to the broker, one long ID would break the Topic for every caller.
-	if len(r.IDs) == 1 && EncodedSize(r.IDs[0]) > t.MaxPayload() {
-		return fmt.Errorf("%w: an ID of %d bytes does not fit a record of %d; raise the topic's max.message.bytes "+
-			"or the client's message.max.bytes", ErrRefused, len(r.IDs[0]), t.maxBatch)
+	if size := minFraming + len(m.Key) + len(m.Value) + len(m.Headers[0].Value); size > t.maxBatch {
+		return fmt.Errorf("%w: a record of %d bytes is over the limit of %d; raise the topic's max.message.bytes "+
+			"or the client's message.max.bytes", ErrRefused, size, t.maxBatch)
 	}
 
 	t.inUse.RLock()
@@ -106,7 +108,8 @@ func (t *Topic) onProducerEvent(event kafka.Event) {
 func writeError(err error) error {
 	if kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed,
 		kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge, kafka.ErrInvalidRecord,
-		kafka.ErrInvalidTimestamp, kafka.ErrPolicyViolation) {
+		kafka.ErrInvalidTimestamp, kafka.ErrPolicyViolation, kafka.ErrInvalidRequiredAcks,
+		kafka.ErrUnsupportedCompressionType, kafka.ErrUnsupportedForMessageFormat) {
 		return fmt.Errorf("%w: %w", ErrRefused, withFix(err))
 	}
 	return fmt.Errorf("a write failed: %w", err)

@@ -175,7 +175,7 @@ func (r *Repository) hindrance(ctx context.Context, j *job) error {
 	case r.refusal() != nil:
 		return r.refusal()
 	case j.epoch != r.core.epoch:
-		return errRebuilt
+		return r.rebuiltFor
 	case ctx.Err() != nil:
 		return withCause(ctx)
 	}
@@ -232,7 +232,7 @@ func (r *Repository) settle(ctx context.Context, h *holding) error {
 		}
 		if limit = deadline - r.now().mono; limit <= 0 || !r.ready {
 			return fmt.Errorf("the work is done, but storing that on state topic %q failed: %w: %w",
-				r.cfg.Topic, ErrUnknownOutcome, cmp.Or(r.refusal(), err, errRebuilt))
+				r.cfg.Topic, ErrUnknownOutcome, cmp.Or(r.refusal(), err, r.rebuiltFor))
 		}
 		r.core.settleAgain(h, r.now().wall)
 	}

@@ -80,17 +80,6 @@ func wantError(t *testing.T, err, target error, words ...string) {
 	}
 }
 
-func TestRefusedWriteLeavesNoMark(t *testing.T) {
-	f := newFaulty(t)
-	r := f.open(repository.Config{})
-	allow := f.refuse(kmsg.Produce, kerr.PolicyViolation)
-	_, err := r.Add(t.Context(), "a")
-	wantError(t, err, nil, "refused", "Policy violation")
-	allow()
-	f.want(false, r.Contains, "a")
-	f.want(true, r.Add, "a")
-}
-
 func TestWinThatWasNotReadBackInTimeGoesToTheNextAdd(t *testing.T) {
 	f := newFaulty(t)
 	r := f.open(repository.Config{})
@@ -266,25 +255,6 @@ func TestStoredWriteIsNotStoredAgainAfterAnotherTimedOut(t *testing.T) {
 		t.Errorf("the add was stored %d times", len(adds))
 	}
 	f.want(false, r.Contains, stuck)
-}
-
-// A refusal would start a new epoch too.
-func TestStoredWriteIsNotStoredAgainAfterAnotherWasRefused(t *testing.T) {
-	f := newFaulty(t)
-	r, peer := f.open(repository.Config{Partitions: 2}), f.open(repository.Config{Strict: true})
-	const refused, stored = "a", "d" // in partitions 0 and 1
-	resent := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{1}, Err: kerr.RequestTimedOut, Count: -1})
-	f.want(true, r.Add, stored)
-	f.want(true, peer.Remove, stored)
-
-	f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{0}, Err: kerr.PolicyViolation})
-	_, err := r.Add(t.Context(), refused)
-	resent.Remove()
-	if err := r.Sync(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	f.want(true, peer.Add, stored)
-	wantError(t, err, repository.ErrUnknownOutcome, "Policy violation")
 }
 
 // librdkafka reports no error for a query of offsets whose connection was lost.

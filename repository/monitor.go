@@ -151,7 +151,7 @@ func (r *Repository) awaitRoom(ctx context.Context) error {
 func (r *Repository) awaitRoomIn(ctx context.Context, epoch int) error {
 	err := r.awaitTurn(ctx, func() bool { return epoch != r.core.epoch || r.takesMore() })
 	if epoch != r.core.epoch {
-		return cmp.Or(r.refusal(), errRebuilt)
+		return cmp.Or(r.refusal(), r.rebuiltFor)
 	}
 	return err
 }

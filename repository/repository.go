@@ -64,6 +64,8 @@ type Repository struct {
 	state      State
 	// fault is why the state is not live.
 	fault error
+	// rebuiltFor is what a call that outlived its epoch is told.
+	rebuiltFor error
 	// leaseFault is why Do is refused.
 	leaseFault error
 	// work is the parent of running work. It ends with the connection.
@@ -99,7 +101,7 @@ func open(ctx context.Context, cfg Config, connect connector) (*Repository, erro
 		cfg: cfg, hasher: newHasher(), connect: connect, born: time.Now(),
 		skipLog:  cfg.Logger.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),
 		flushDue: make(chan struct{}, 1), stopped: make(chan struct{}),
-		state: StateReplaying,
+		state: StateReplaying, rebuiltFor: errRebuilt,
 	}
 	r.close = sync.OnceValue(r.shutDown)
 	var err error

@@ -105,6 +105,10 @@ func (r *Repository) endSession(s *session, reason error) error {
 	r.mu.Lock()
 	if r.ready {
 		r.core.carryUntold()
+		r.rebuiltFor = errRebuilt
+		if errors.Is(reason, broadcast.ErrBroken) {
+			r.rebuiltFor = reason
+		}
 	}
 	r.ready, r.trustUntil = false, 0
 	r.state, r.fault = stateAfter(reason), reason

@@ -7,7 +7,6 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/internal/kafkaclient"
 )
 
@@ -21,8 +20,7 @@ const (
 func (r *Repository) firstSession(ctx, life context.Context) (*session, error) {
 	for tries := 1; ; tries++ {
 		s, err := r.startSession(ctx, life, true)
-		changed := errors.Is(err, broadcast.ErrBroken) && !errors.Is(err, broadcast.ErrRefused)
-		if !changed || ctx.Err() != nil || tries == maxOpenTries {
+		if !lostTrack(err) || ctx.Err() != nil || tries == maxOpenTries {
 			return s, err
 		}
 		r.cfg.Logger.Warn().Err(err).Str("topic", r.cfg.Topic).Msg("starting the replay over")

@@ -53,8 +53,12 @@ func (r *Repository) sync(ctx context.Context) error {
 // isInterruption reports whether a write failed only because of what the log did
 // in the meantime, so that one which is harmless to repeat can go out again.
 func isInterruption(err error) bool {
-	return errors.Is(err, errGap) || errors.Is(err, errRehashed) || errors.Is(err, errNotStored) ||
-		errors.Is(err, broadcast.ErrBroken)
+	return errors.Is(err, errGap) || errors.Is(err, errRehashed) || errors.Is(err, errNotStored) || lostTrack(err)
+}
+
+// lostTrack reports whether the session broke for a reason that the next is unlikely to meet.
+func lostTrack(err error) bool {
+	return errors.Is(err, broadcast.ErrBroken) && !errors.Is(err, broadcast.ErrRefused)
 }
 
 // catchUp is one try at a Sync. It returns the log's time, if it learnt that.

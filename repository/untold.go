@@ -118,7 +118,8 @@ func (c *core) giveUpAdd(k *call) {
 		if rebuilt {
 			c.carried[key] = 0
 		}
-		if !rebuilt || c.cache.lru.Contains(key) { // the replay may have passed the record
+		// The replay may have passed the record already.
+		if replayed, found := c.cache.lru.Peek(key); !rebuilt || found && replayed == o.watch.entry {
 			c.untold.add(key)
 		}
 	}

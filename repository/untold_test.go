@@ -3,6 +3,7 @@ package repository
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
 )
@@ -107,14 +108,16 @@ func TestWinThatWasToldIsNotRevivedByAnUnreadAdd(t *testing.T) {
 
 func TestCallerThatWakesAfterTheReplayKeepsItsWins(t *testing.T) {
 	s := newScript(Config{})
-	k, sent := s.add("read", "unread")
-	s.read(sent[0])
+	k, sent := s.add("read", "retaken", "unread")
+	s.read(sent[:2]...)
 	s.carryUntold()
 	s.interrupt(errRebuilt)
 	s.reset(1)
-	s.read(sent...)
+	later := rival(broadcast.Add, "retaken")
+	later.Time = sent[1].Time.Add(time.Second)
+	s.read(append(sent, rival(broadcast.Remove, "retaken"), later)...)
 	s.giveUpAdd(k)
-	wantAnswers(t, s.answers("read", "unread"), true, true)
+	wantAnswers(t, s.answers("read", "retaken", "unread"), true, false, true)
 }
 
 func TestWinsOutlastARebuild(t *testing.T) {

@@ -187,7 +187,7 @@ func refusedWrite(e *env) {
 		}
 		e.want(false, r.Contains, tooLong)
 	}
-	e.want(true, r.Add, "a")
+	e.want(true, r.Add, "a", tooLong[:880])
 }
 
 // A replica that does not know of a lowered limit has the broker refuse its write.

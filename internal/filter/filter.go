@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 
+	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -77,7 +78,8 @@ func filterBatch(ctx context.Context, repo Repository, batch []line, out *output
 		} else {
 			fruitless++
 		}
-		passing := errors.Is(err, repository.ErrLeaseLost) || errors.Is(err, repository.ErrUnknownOutcome)
+		passing := errors.Is(err, repository.ErrLeaseLost) || errors.Is(err, repository.ErrUnknownOutcome) ||
+			errors.Is(err, broadcast.ErrBroken)
 		if !passing || fruitless == maxTries || out.failed || ctx.Err() != nil {
 			return err
 		}

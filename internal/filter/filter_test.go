@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -189,6 +190,21 @@ func TestLostLeaseStopsPrintingUntilItIsWonAgain(t *testing.T) {
 	summary, err := Run(t.Context(), losing, nil, from(strings.NewReader(input)), loseAfterEachWrite)
 	if err != nil || out.String() != input || summary != (Summary{New: 3000}) {
 		t.Errorf("got %d bytes, %+v, %v", out.Len(), summary, err)
+	}
+}
+
+func TestRebuildIsWaitedOut(t *testing.T) {
+	repo, rebuilt := newRepo(t), false
+	rebuilding := repoFunc(func(ctx context.Context, ids []string, w work) ([]repository.Outcome, error) {
+		if rebuilt {
+			return repo.DoBatch(ctx, ids, w)
+		}
+		rebuilt = true
+		return make([]repository.Outcome, len(ids)), broadcast.ErrBroken
+	})
+	var out strings.Builder
+	if _, err := Run(t.Context(), rebuilding, nil, from(strings.NewReader("a\n")), &out); err != nil || out.String() != "a\n" {
+		t.Errorf("got %q, %v", out.String(), err)
 	}
 }
 
