@@ -80,7 +80,7 @@ func TestCallThatWaitsForALeaseIsToldWhyItEnded(t *testing.T) {
 		"Close": {func(_ faulty, r *repository.Repository) error { return r.Close() }, "closed"},
 		"rebuild": {func(f faulty, _ *repository.Repository) error {
 			return errors.Join(f.DeleteTopic("state"), f.CreateTopic("state", 1, nil))
-		}, "rebuilt"},
+		}, "lost track"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFaulty(t)
