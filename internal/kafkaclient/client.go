@@ -66,7 +66,8 @@ func (p *Producer) Close() error {
 type Consumer struct {
 	*kafka.Consumer
 	*Health
-	pumps *pumps
+	pumps  *pumps
+	static bool // a group member whose place outlasts it
 }
 
 // NewConsumer opens a consumer.
@@ -85,12 +86,38 @@ func NewConsumer(o Options) (*Consumer, error) {
 		pumps.stop()
 		return nil, fmt.Errorf("bad Kafka settings: %w", health.Explain(err))
 	}
-	return &Consumer{Consumer: client, Health: health, pumps: pumps}, nil
+	instance, _ := settings["group.instance.id"].(string)
+	return &Consumer{Consumer: client, Health: health, pumps: pumps, static: instance != ""}, nil
 }
 
 // Close closes the client. Every other use of it must have ended.
 func (c *Consumer) Close() error {
-	return c.pumps.closeClient(c.Consumer.Close)
+	return c.pumps.closeClient(func() error {
+		c.settleRebalance()
+		return c.Consumer.Close()
+	})
+}
+
+// settleRebalance answers an assignment that is on its way. librdkafka's Close does
+// not wait for one, and can then hang in answering it (librdkafka issue 4884).
+func (c *Consumer) settleRebalance() {
+	const patience, pollMs = time.Second, 5
+	if topics, _ := c.Subscription(); len(topics) == 0 {
+		return
+	}
+	// Unsubscribing takes effect once the rebalance under way has ended. A static
+	// member would lose its place by that, so it waits for partitions instead.
+	if !c.static && c.Unsubscribe() != nil {
+		return
+	}
+	for began := time.Now(); time.Since(began) < patience; {
+		c.Poll(pollMs)
+		topics, _ := c.Subscription() // these fail only on a client that is past answering
+		partitions, _ := c.Assignment()
+		if left := len(topics) == 0 && len(partitions) == 0; left || c.static && len(partitions) > 0 {
+			return
+		}
+	}
 }
 
 // pumps are the goroutines that drain one client's channels.
