@@ -61,6 +61,8 @@ func (r *Repository) add(ctx context.Context, ids []string, keys []fingerprint, 
 		return fmt.Errorf("add on state topic %q: %w", r.cfg.Topic, err)
 	}
 
+	r.adding.Add(1)
+	defer r.adding.Done()
 	k := r.core.startAdd(ids, keys, r.now().wall)
 	if err := r.writeAll(ctx, k); err != nil {
 		r.core.giveUpAdd(k)

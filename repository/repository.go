@@ -53,6 +53,8 @@ type Repository struct {
 	stop     context.CancelFunc
 	stopped  chan struct{}
 	close    func() error
+	// adding counts the calls that may hold wins. It rises only while ready is set.
+	adding sync.WaitGroup
 
 	mu   sync.Mutex
 	core *core

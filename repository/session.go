@@ -119,6 +119,7 @@ func (r *Repository) endSession(s *session, reason error) error {
 	r.announce()
 	r.unlock()
 
+	r.adding.Wait() // they are woken, and the next replay must know their wins
 	s.cancel(reason)
 	_ = s.serving.Wait() // reason is its error, or caused it
 	return s.log.Close()

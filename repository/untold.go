@@ -107,20 +107,17 @@ func (l *lane) unreadAdds(visit func(o *op, seq uint64)) {
 }
 
 // giveUpAdd keeps the wins of a failed call for the next Add, unless their IDs
-// were forgotten in the meantime.
+// were forgotten in the meantime. After an interruption, it must precede the replay.
 func (c *core) giveUpAdd(k *call) {
 	for i := range k.ops {
 		o := &k.ops[i]
 		if !o.result || !o.watch.present || o.watch.generation != o.generation {
 			continue
 		}
-		key, rebuilt := o.watch.key, k.epoch != c.epoch
-		if rebuilt {
-			c.carried[key] = 0
-		}
-		// The replay may have passed the record already.
-		if replayed, found := c.cache.lru.Peek(key); !rebuilt || found && replayed == o.watch.entry {
-			c.untold.add(key)
+		if k.epoch == c.epoch {
+			c.untold.add(o.watch.key)
+		} else {
+			c.carried[o.watch.key] = 0
 		}
 	}
 	c.leave(k)

@@ -1,8 +1,10 @@
 package repository
 
 import (
+	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
@@ -106,18 +108,37 @@ func TestWinThatWasToldIsNotRevivedByAnUnreadAdd(t *testing.T) {
 	wantAnswers(t, s.answers("a"), false)
 }
 
-func TestCallerThatWakesAfterTheReplayKeepsItsWins(t *testing.T) {
-	s := newScript(Config{})
-	k, sent := s.add("read", "retaken", "unread")
-	s.read(sent[:2]...)
-	s.carryUntold()
-	s.interrupt(errRebuilt)
-	s.reset(1)
-	later := rival(broadcast.Add, "retaken")
-	later.Time = sent[1].Time.Add(time.Second)
-	s.read(append(sent, rival(broadcast.Remove, "retaken"), later)...)
-	s.giveUpAdd(k)
-	wantAnswers(t, s.answers("read", "retaken", "unread"), true, false, true)
+// stalling holds up the caller that goes to sleep on it, as a busy scheduler might.
+type stalling struct {
+	context.Context
+	resume chan struct{}
+}
+
+func (s stalling) Done() <-chan struct{} {
+	<-s.resume
+	return nil
+}
+
+func TestReplayWaitsForACallerThatWakesLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, log := openUnreliable(t, Config{}, 0)
+		opened := *log.asked
+		replayedWithinAnHour := func() bool {
+			time.Sleep(time.Hour)
+			synctest.Wait()
+			return !log.asked.Equal(opened)
+		}
+		log.cutOff.Store(true)
+		ctx := stalling{t.Context(), make(chan struct{})}
+		go func() { _, _ = r.Add(ctx, "a") }()
+		if replayedWithinAnHour() {
+			t.Error("the replay began before the caller had given up its wins")
+		}
+		close(ctx.resume)
+		if !replayedWithinAnHour() {
+			t.Error("the replay never began")
+		}
+	})
 }
 
 func TestWinsOutlastARebuild(t *testing.T) {
@@ -135,7 +156,7 @@ func TestWinsOutlastARebuild(t *testing.T) {
 	s.giveUpAdd(untold)
 	cut, sent := s.add("read", "unread", "beaten", "unstored")
 	store(sent[0])
-	log = append(log, sent[1], rival(broadcast.Add, "beaten"), sent[2], rival(broadcast.Add, "unstored"),
+	log = append(log, sent[1], rival(broadcast.Add, "beaten"), sent[2], rival(broadcast.Add, "unstored", "read"),
 		rival(broadcast.Remove, "retaken"), rival(broadcast.Add, "retaken"))
 
 	replay := func() {
