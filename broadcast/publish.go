@@ -15,8 +15,9 @@ const (
 	defaultMaxBatch = 1_000_000
 	// recordOverhead bounds all that a batch of one record holds besides IDs.
 	recordOverhead = 256
-	// minFraming is the least that Kafka adds to a lone record's key, value and header value.
-	minFraming = 70 + len(headerName)
+	// maxFraming bounds what Kafka adds to a lone record's key, value and header value:
+	// 66 fixed bytes, the header's name, and four lengths of up to three bytes.
+	maxFraming = 66 + len(headerName) + 4*3
 	// Larger records gain no speed, and delay those behind them.
 	maxPayload = 256 << 10
 )
@@ -34,8 +35,8 @@ func (t *Topic) Publish(r Record) error {
 	}
 	m.TopicPartition.Topic = &t.cfg.Topic
 	// Left to the broker, one long ID would break the Topic for every caller.
-	if size := minFraming + len(m.Key) + len(m.Value) + len(m.Headers[0].Value); size > t.maxBatch {
-		return fmt.Errorf("%w: a record of %d bytes is over the limit of %d; raise the topic's max.message.bytes "+
+	if size := maxFraming + len(m.Key) + len(m.Value) + len(m.Headers[0].Value); size > t.maxBatch {
+		return fmt.Errorf("%w: a record of up to %d bytes is over the limit of %d; raise the topic's max.message.bytes "+
 			"or the client's message.max.bytes", ErrRefused, size, t.maxBatch)
 	}
 

@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"context"
 	"encoding/binary"
 	"errors"
 	"hash/crc32"
@@ -188,6 +189,17 @@ func refusedWrite(e *env) {
 		e.want(false, r.Contains, tooLong)
 	}
 	e.want(true, r.Add, "a", tooLong[:880])
+
+	// Around the limit, no length may be left to the broker to refuse.
+	for length := 860; length < 920; length++ {
+		_, doErr := r.Do(e.Context(), strings.Repeat("y", length), func(context.Context) error { return nil })
+		_, addErr := r.Add(e.Context(), strings.Repeat("z", length))
+		for _, err := range []error{doErr, addErr} {
+			if err != nil && (errors.Is(err, broadcast.ErrBroken) || !errors.Is(err, broadcast.ErrRefused)) {
+				e.Fatalf("an ID of %d bytes: %v", length, err)
+			}
+		}
+	}
 }
 
 // A replica that does not know of a lowered limit has the broker refuse its write.
