@@ -86,8 +86,8 @@ func NewConsumer(o Options) (*Consumer, error) {
 		pumps.stop()
 		return nil, fmt.Errorf("bad Kafka settings: %w", health.Explain(err))
 	}
-	instance, _ := settings["group.instance.id"].(string)
-	return &Consumer{Consumer: client, Health: health, pumps: pumps, static: instance != ""}, nil
+	instance := settings["group.instance.id"]
+	return &Consumer{Consumer: client, Health: health, pumps: pumps, static: instance != nil && instance != ""}, nil
 }
 
 // Close closes the client. Every other use of it must have ended.
@@ -105,19 +105,26 @@ func (c *Consumer) settleRebalance() {
 	if topics, _ := c.Subscription(); len(topics) == 0 {
 		return
 	}
-	// Unsubscribing takes effect once the rebalance under way has ended. A static
-	// member would lose its place by that, so it waits for partitions instead.
+	// Nothing shows that a rebalance is under way, but partitions come only once it has
+	// ended, and unsubscribing takes them only then. A static member would lose its place
+	// by unsubscribing, so it stops at having some.
+	held := c.holdsPartitions()
 	if !c.static && c.Unsubscribe() != nil {
 		return
 	}
 	for began := time.Now(); time.Since(began) < patience; {
 		c.Poll(pollMs)
-		topics, _ := c.Subscription() // these fail only on a client that is past answering
-		partitions, _ := c.Assignment()
-		if left := len(topics) == 0 && len(partitions) == 0; left || c.static && len(partitions) > 0 {
+		holds := c.holdsPartitions()
+		if c.static && holds || !c.static && held && !holds {
 			return
 		}
+		held = holds
 	}
+}
+
+func (c *Consumer) holdsPartitions() bool {
+	partitions, _ := c.Assignment() // fails only on a client that is past answering
+	return len(partitions) > 0
 }
 
 // pumps are the goroutines that drain one client's channels.
