@@ -1,5 +1,7 @@
 GOLANGCI_LINT_VERSION := v2.12.2
 GOLANGCI_LINT ?= $(CURDIR)/.cache/golangci-lint-$(GOLANGCI_LINT_VERSION)/golangci-lint
+# Cached findings keep their paths, so those of another checkout would miss our exclusions.
+export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 
 # Passed to go test or to the benchmarks, as in: make integration ARGS='-run TestTLS -v'
 ARGS ?=
