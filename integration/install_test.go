@@ -72,7 +72,7 @@ func newInstaller(t *testing.T) installer {
 	return installer{binDir: binDir, env: []string{
 		"GOBIN=" + binDir,
 		"GOMODCACHE=" + t.TempDir(),
-		"GOFLAGS=-modcacherw", // or the cache could not be deleted
+		"GOFLAGS=-modcacherw -trimpath", // so that the cache can be deleted, and its new path recompiles nothing
 		"GOWORK=off",
 		"GOPROXY=file://" + downloads,
 		"GONOPROXY=" + modulePath,
