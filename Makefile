@@ -24,10 +24,10 @@ test: ## Run the tests that need only the embedded broker
 # Run inside its folder, a package shows its output as it comes, the broker's route included.
 integration: ## Run the tests on real Apache Kafka
 	go test -C integration -race -tags integration -timeout 30m $(ARGS)
-	go test -race -tags integration $(ARGS) ./internal/testbed
+	go test -race -tags integration $(ARGS) ./internal/testing/testbed
 
 kafka: ## Run Apache Kafka on the local JVM until interrupted
-	go run ./internal/testbed/cmd/testbed serve
+	go run ./internal/testing/testbed/cmd/testbed serve
 
 compose-test: ## Build the image, and send events through docker-compose.yml
 	go test -C integration/compose -race -tags integration -timeout 20m -v $(ARGS)

@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/seenlog/seenlog/internal/camel"
+	"github.com/seenlog/seenlog/internal/testing/camel"
 )
 
 // patience bounds a wait for something that should take moments.

@@ -15,8 +15,8 @@ import (
 	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
-	"github.com/seenlog/seenlog/internal/faketest"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 )
 
 func TestMain(m *testing.M) {

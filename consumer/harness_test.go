@@ -13,8 +13,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/seenlog/seenlog/consumer"
-	"github.com/seenlog/seenlog/internal/faketest"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/repository"
 )
 

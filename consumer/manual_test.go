@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/consumer"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 )
 
 // inbox keeps the latest delivery of each ID, for the test to answer.

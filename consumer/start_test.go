@@ -13,7 +13,7 @@ import (
 
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/cutreader"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/repository"
 )
 

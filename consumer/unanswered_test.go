@@ -4,7 +4,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/seenlog/seenlog/internal/faketest"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/repository"
 )
 

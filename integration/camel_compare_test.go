@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seenlog/seenlog/broadcast"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 )
 
 // sideBySide runs a scenario that counts faults, and logs the counts that docs/camel.md quotes.

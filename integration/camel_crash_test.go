@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/seenlog/seenlog/internal/camel"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/camel"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/repository"
 )
 

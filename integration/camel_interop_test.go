@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/repository"
 )
 

@@ -17,7 +17,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/google/uuid"
 
-	"github.com/seenlog/seenlog/internal/testbed"
+	"github.com/seenlog/seenlog/internal/testing/testbed"
 )
 
 // suite is what all tests share. TestMain sets it before any of them runs.

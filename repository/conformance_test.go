@@ -5,7 +5,7 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/seenlog/seenlog/internal/conformance"
+	"github.com/seenlog/seenlog/internal/testing/conformance"
 	"github.com/seenlog/seenlog/kafkatest"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/seenlog/seenlog/internal/faketest"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/repository"
 )
 

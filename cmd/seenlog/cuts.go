@@ -8,7 +8,7 @@ import (
 
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/cutreader"
-	"github.com/seenlog/seenlog/internal/inspect"
+	"github.com/seenlog/seenlog/internal/cli/inspect"
 )
 
 type cutsCmd struct {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/seenlog/seenlog/internal/demo"
+	"github.com/seenlog/seenlog/internal/cli/demo"
 	"github.com/seenlog/seenlog/kafkatest"
 	"github.com/seenlog/seenlog/repository"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/seenlog/seenlog/internal/doctor"
+	"github.com/seenlog/seenlog/internal/cli/doctor"
 )
 
 type doctorCmd struct {

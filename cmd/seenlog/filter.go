@@ -7,7 +7,7 @@ import (
 	"io"
 	"os"
 
-	"github.com/seenlog/seenlog/internal/filter"
+	"github.com/seenlog/seenlog/internal/cli/filter"
 )
 
 type filterCmd struct {

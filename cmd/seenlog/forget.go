@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/cutreader"
-	"github.com/seenlog/seenlog/internal/inspect"
+	"github.com/seenlog/seenlog/internal/cli/inspect"
 	"github.com/seenlog/seenlog/repository"
 )
 

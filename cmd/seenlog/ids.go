@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/seenlog/seenlog/internal/filter"
+	"github.com/seenlog/seenlog/internal/cli/filter"
 	"github.com/seenlog/seenlog/repository"
 )
 

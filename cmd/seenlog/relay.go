@@ -7,7 +7,7 @@ import (
 	"net"
 	"strings"
 
-	"github.com/seenlog/seenlog/internal/relay"
+	"github.com/seenlog/seenlog/internal/cli/relay"
 )
 
 type relayCmd struct {

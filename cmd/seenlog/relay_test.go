@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/seenlog/seenlog/internal/faketest"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/kafkatest"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
-	"github.com/seenlog/seenlog/internal/inspect"
+	"github.com/seenlog/seenlog/internal/cli/inspect"
 )
 
 type watchCmd struct {

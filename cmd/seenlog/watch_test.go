@@ -10,8 +10,8 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/seenlog/seenlog/internal/faketest"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 )
 
 func TestWatchShowsThePast(t *testing.T) {

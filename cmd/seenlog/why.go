@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
-	"github.com/seenlog/seenlog/internal/filter"
-	"github.com/seenlog/seenlog/internal/inspect"
+	"github.com/seenlog/seenlog/internal/cli/filter"
+	"github.com/seenlog/seenlog/internal/cli/inspect"
 	"github.com/seenlog/seenlog/repository"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/seenlog/seenlog/internal/faketest"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/kafkatest"
 )
 

@@ -9,8 +9,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/seenlog/seenlog/internal/faketest"
 	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
 )
 
 // The hang takes a race, so this checks that its condition never arises.

@@ -14,8 +14,8 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/broadcast"
-	"github.com/seenlog/seenlog/internal/faketest"
-	"github.com/seenlog/seenlog/internal/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/repository"
 )
 

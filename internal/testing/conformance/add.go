@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/seenlog/seenlog/internal/faketest"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/repository"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/seenlog/seenlog/internal/faketest"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/repository"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/broadcast"
-	"github.com/seenlog/seenlog/internal/inspect"
+	"github.com/seenlog/seenlog/internal/cli/inspect"
 )
 
 // Level is how a check came out.
