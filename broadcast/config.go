@@ -13,6 +13,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/oauth"
 )
 
 // DefaultTimeout bounds each wait for Kafka. It outlasts a leader election.
@@ -26,6 +27,8 @@ type Config struct {
 	Topic string
 	// Kafka holds librdkafka settings, such as those for TLS and SASL.
 	Kafka kafka.ConfigMap
+	// OAuthToken supplies the tokens for SASL/OAUTHBEARER, which the settings must choose.
+	OAuthToken oauth.Source
 	// Logger gets warnings and librdkafka's logs. The default logs nothing.
 	Logger zerolog.Logger
 	// Timeout bounds each wait for Kafka. The default is DefaultTimeout.
@@ -115,7 +118,7 @@ func (c Config) producerOptions() kafkaclient.Options {
 		"linger.ms":                    0,
 		"queue.buffering.max.messages": math.MaxInt32, // the repository bounds what is under way
 	})
-	options := kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Defaults: defaults, Required: producerRequired(), Logger: c.Logger}
+	options := kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Token: c.OAuthToken, Defaults: defaults, Required: producerRequired(), Logger: c.Logger}
 	if c.ReadOnly { // asking for a producer ID would need the right to write
 		options.User = maps.Clone(c.Kafka)
 		for _, name := range []string{"enable.idempotence", "enable.gapless.guarantee"} {
@@ -136,5 +139,5 @@ func (c Config) consumerOptions() kafkaclient.Options {
 		"queued.min.messages":        20_000,
 		"queued.max.messages.kbytes": 16 << 10,
 	})
-	return kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Defaults: defaults, Required: consumerRequired(), Logger: c.Logger}
+	return kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Token: c.OAuthToken, Defaults: defaults, Required: consumerRequired(), Logger: c.Logger}
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 const (
@@ -68,6 +70,15 @@ func (c *cursor) take(event kafka.Event) error {
 		return c.takeError(event)
 	}
 	return nil
+}
+
+func decode(event *kafka.Message) Record {
+	at := event.TopicPartition
+	m := record.Message{Partition: at.Partition, Offset: int64(at.Offset), Time: event.Timestamp, Key: event.Key, Value: event.Value}
+	for _, header := range event.Headers {
+		m.SetHeader(header.Key, header.Value)
+	}
+	return record.Decode(&m)
 }
 
 func (c *cursor) takeRecord(r Record) error {

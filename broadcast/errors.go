@@ -1,15 +1,19 @@
 package broadcast
 
-import "errors"
+import (
+	"errors"
+
+	"github.com/seenlog/seenlog/internal/record"
+)
 
 var (
 	// ErrInvalidID reports an ID that is empty, too long or reserved.
-	ErrInvalidID = errors.New("invalid ID")
+	ErrInvalidID = record.ErrInvalidID
 	// ErrTopicMissing reports a state topic that does not exist and was not to be created.
 	ErrTopicMissing = errors.New("the state topic does not exist")
 	// ErrNewerFormat reports a record from a later release. Reading on would
 	// give wrong answers.
-	ErrNewerFormat = errors.New("the state topic holds a record in a newer format; upgrade seenlog")
+	ErrNewerFormat = record.ErrNewerFormat
 	// ErrBroken reports that what was read no longer matches the topic, as when
 	// it is recreated or truncated, or that a write or a client has failed for good.
 	ErrBroken = errors.New("lost track of the state topic")

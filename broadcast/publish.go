@@ -7,6 +7,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 const (
@@ -17,7 +18,7 @@ const (
 	recordOverhead = 256
 	// maxFraming bounds what Kafka adds to a lone record's key, value and header value:
 	// 66 fixed bytes, the header's name, and four lengths of up to three bytes.
-	maxFraming = 66 + len(headerName) + 4*3
+	maxFraming = 66 + len(record.HeaderName) + 4*3
 	// Larger records gain no speed, and delay those behind them.
 	maxPayload = 256 << 10
 )
@@ -29,11 +30,17 @@ func (t *Topic) Publish(r Record) error {
 	if t.cfg.ReadOnly {
 		return ErrReadOnly
 	}
-	m, err := encode(r)
+	encoded, err := record.Encode(&r)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
-	m.TopicPartition.Topic = &t.cfg.Topic
+	m := &kafka.Message{
+		TopicPartition: kafka.TopicPartition{Topic: &t.cfg.Topic, Partition: r.Partition},
+		Key:            encoded.Key, Value: encoded.Value, Headers: []kafka.Header{{Key: record.HeaderName, Value: encoded.Header}},
+	}
+	if encoded.Meta != nil {
+		m.Headers = append(m.Headers, kafka.Header{Key: record.MetaName, Value: encoded.Meta})
+	}
 	// Left to the broker, one long ID would break the Topic for every caller.
 	if size := maxFraming + len(m.Key) + len(m.Value) + len(m.Headers[0].Value); size > t.maxBatch {
 		return fmt.Errorf("%w: a record of up to %d bytes is over the limit of %d; raise the topic's max.message.bytes "+

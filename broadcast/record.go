@@ -1,119 +1,57 @@
 package broadcast
 
-import (
-	"fmt"
-	"strings"
-	"time"
-)
+import "github.com/seenlog/seenlog/internal/record"
 
 const (
 	// MaxIDLength is the length of the longest ID, in bytes.
-	MaxIDLength = 4096
+	MaxIDLength = record.MaxIDLength
 	// MaxTerm is the longest lease term that a record may carry.
-	MaxTerm = 30 * time.Second
-
-	reservedPrefix = "\x00seenlog/"
+	MaxTerm = record.MaxTerm
 )
 
-// Action is what a record does.
-type Action uint8
+type (
+	// Record is one record of the state topic: an Action on IDs, which apply in order,
+	// and the Token of its writer. One that was read has its Partition, Offset and Time.
+	Record = record.Record
+	// Action is what a record does.
+	Action = record.Action
+	// Token names one record, by its Writer and that writer's Seq. Camel's records have the zero Token.
+	Token = record.Token
+	// Owner is a consumer's Group and Scope, which it announces on a Marker.
+	Owner = record.Owner
+)
 
-// The values from Add to Marker are stored in records and never change.
+// These actions are stored in records.
 const (
-	// Add marks IDs as seen.
-	Add Action = iota + 1
-	// Remove forgets one ID.
-	Remove
-	// Clear forgets the IDs of the record's partition.
-	Clear
-	// Claim asks for leases on IDs.
-	Claim
-	// Renew extends the leases of an earlier claim.
-	Renew
-	// Release gives up leases of an earlier claim.
-	Release
-	// Marker changes nothing. Its writer reads it back to learn that it has
-	// read everything before it.
-	Marker
+	Add     = record.Add     // marks IDs as seen
+	Remove  = record.Remove  // forgets one ID
+	Clear   = record.Clear   // forgets the IDs of the record's partition
+	Claim   = record.Claim   // asks for leases on IDs
+	Renew   = record.Renew   // extends the leases of an earlier claim
+	Release = record.Release // gives up leases of an earlier claim
+	Marker  = record.Marker  // changes nothing; its writer reads it back to learn that it is current
 )
 
 // These actions are only ever read.
 const (
-	// ClearAll is Camel's clear, which forgets the IDs of every partition.
-	ClearAll Action = iota + 128
-	// Unreadable stands for a record that cannot be understood; Err says why.
-	Unreadable
-	// Gap stands for offsets that hold no record, up to and including Offset:
-	// compacted away, or taken by transaction markers. It has no Time.
-	Gap
+	ClearAll   = record.ClearAll   // Camel's clear, which forgets the IDs of every partition
+	Unreadable = record.Unreadable // a record that cannot be understood; Err says why
+	Gap        = record.Gap        // offsets up to and including Offset that hold no record; it has no Time
 )
-
-// String returns the action's name in lower case.
-func (a Action) String() string {
-	switch a {
-	case Add:
-		return "add"
-	case Remove:
-		return "remove"
-	case Clear:
-		return "clear"
-	case Claim:
-		return "claim"
-	case Renew:
-		return "renew"
-	case Release:
-		return "release"
-	case Marker:
-		return "marker"
-	case ClearAll:
-		return "clear-all"
-	case Unreadable:
-		return "unreadable"
-	case Gap:
-		return "gap"
-	}
-	return fmt.Sprintf("action(%d)", uint8(a))
-}
-
-// Token names one record of one writer. Camel's records have the zero Token.
-type Token struct {
-	// Writer is random for each opened repository, and never 0.
-	Writer uint64
-	// Seq counts the writer's records.
-	Seq uint64
-}
-
-// Record is one record of the state topic.
-type Record struct {
-	Action Action
-	// IDs apply in order, each as if it were a record of its own. An Add with
-	// more than one is packed, which Camel cannot read.
-	IDs   []string
-	Token Token
-	// Claim is the Seq of the claim that a Renew or a Release is about.
-	Claim uint64
-	// Term is how long the leases of a Claim or a Renew last.
-	Term time.Duration
-	// HashPartitions is the partition count by which the writer hashed IDs, or
-	// 0 in Camel's records.
-	HashPartitions int32
-	Partition      int32
-
-	// Offset, Time and Err are set on records that were read.
-	Offset int64
-	Time   time.Time
-	Err    error
-}
 
 // CheckID says why a text cannot be an ID, or returns nil.
 func CheckID(id string) error {
-	switch {
-	case id == "":
-		return fmt.Errorf("%w: it is empty", ErrInvalidID)
-	case len(id) > MaxIDLength:
-		return fmt.Errorf("%w: it has %d bytes and the limit is %d; hash it", ErrInvalidID, len(id), MaxIDLength)
-	case id[0] == 0 && strings.HasPrefix(id, reservedPrefix):
-		return fmt.Errorf("%w: the prefix %q is reserved", ErrInvalidID, reservedPrefix)
-	}
-	return nil
+	return record.CheckID(id)
+}
+
+// EncodedSize bounds what an ID adds to a record that lists many.
+func EncodedSize(id string) int {
+	return record.EncodedSize(id)
+}
+
+// HomePartition returns the partition that takes every record about an ID, on a
+// topic with this many partitions. It is where Kafka's Java client, and so Camel,
+// puts that key.
+func HomePartition(id string, partitions int32) int32 {
+	return record.HomePartition(id, partitions)
 }

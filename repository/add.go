@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 // Add marks an ID as seen. It returns true for at most one call across all
@@ -13,9 +14,14 @@ import (
 //
 // A crash between Add and the work loses the message. Do has no such gap.
 func (r *Repository) Add(ctx context.Context, id string) (bool, error) {
+	return r.add(ctx, "", id)
+}
+
+func (r *Repository) add(ctx context.Context, scope, id string) (bool, error) {
 	if err := broadcast.CheckID(id); err != nil {
 		return false, err
 	}
+	id = record.Scoped(scope, id)
 	key := r.hasher.of(id)
 	if !r.cfg.ReadOnly && ctx.Err() == nil {
 		now := r.now()
@@ -27,7 +33,7 @@ func (r *Repository) Add(ctx context.Context, id string) (bool, error) {
 		}
 	}
 	var first [1]bool
-	err := r.add(ctx, []string{id}, []fingerprint{key}, first[:])
+	err := r.addAll(ctx, []string{id}, []fingerprint{key}, first[:])
 	return first[0], err
 }
 
@@ -35,18 +41,22 @@ func (r *Repository) Add(ctx context.Context, id string) (bool, error) {
 // ID that is repeated is true at most once. After an error it gives no answers:
 // the IDs that it had won go to the next Add or AddBatch on this replica.
 func (r *Repository) AddBatch(ctx context.Context, ids []string) ([]bool, error) {
-	keys, err := r.hasher.ofAll(ids)
+	return r.addBatch(ctx, "", ids)
+}
+
+func (r *Repository) addBatch(ctx context.Context, scope string, ids []string) ([]bool, error) {
+	ids, err := storedIDs(scope, ids)
 	if err != nil {
 		return nil, err
 	}
 	first := make([]bool, len(ids))
-	if err := r.add(ctx, ids, keys, first); err != nil {
+	if err := r.addAll(ctx, ids, r.hasher.ofAll(ids), first); err != nil {
 		return nil, err
 	}
 	return first, nil
 }
 
-func (r *Repository) add(ctx context.Context, ids []string, keys []fingerprint, first []bool) error {
+func (r *Repository) addAll(ctx context.Context, ids []string, keys []fingerprint, first []bool) error {
 	if err := r.enterToWrite(ctx); err != nil {
 		return err
 	}
@@ -91,9 +101,14 @@ func (r *Repository) writeAll(ctx context.Context, k *call) error {
 // Contains reports from memory whether an ID was seen, and leaves its recency
 // alone. Without Strict, it may not yet know what another replica just did.
 func (r *Repository) Contains(ctx context.Context, id string) (bool, error) {
+	return r.contains(ctx, "", id)
+}
+
+func (r *Repository) contains(ctx context.Context, scope, id string) (bool, error) {
 	if err := broadcast.CheckID(id); err != nil {
 		return false, err
 	}
+	id = record.Scoped(scope, id)
 	key := r.hasher.of(id)
 	if ctx.Err() == nil {
 		now := r.now()

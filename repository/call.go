@@ -27,6 +27,8 @@ type call struct {
 	settling bool
 	// loggedAt is the timestamp of the record that was read back last.
 	loggedAt time.Time
+	// owner rides on the call's marker.
+	owner *broadcast.Owner
 }
 
 // op is one write about one ID, or about one partition.

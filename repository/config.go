@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/oauth"
 )
 
 const (
@@ -44,6 +45,8 @@ type Config struct {
 	// Kafka holds librdkafka settings, such as those for TLS and SASL. Those that
 	// would break a promise, such as acks=0, are refused.
 	Kafka kafka.ConfigMap
+	// OAuthToken supplies the tokens for SASL/OAUTHBEARER, which the settings must choose.
+	OAuthToken oauth.Source
 	// Logger gets warnings and librdkafka's logs. The default logs nothing.
 	Logger zerolog.Logger
 
@@ -100,7 +103,8 @@ func (c Config) check() error {
 
 func (c Config) topic() broadcast.Config {
 	return broadcast.Config{
-		Brokers: c.Brokers, Topic: c.Topic, Kafka: c.Kafka, Logger: c.Logger, Timeout: c.Timeout, ReadOnly: c.ReadOnly,
+		Brokers: c.Brokers, Topic: c.Topic, Kafka: c.Kafka, OAuthToken: c.OAuthToken,
+		Logger: c.Logger, Timeout: c.Timeout, ReadOnly: c.ReadOnly,
 		Create: &broadcast.Spec{
 			Partitions: c.Partitions, ReplicationFactor: c.ReplicationFactor, MinRetention: c.TTL, Config: c.TopicConfig,
 		},

@@ -46,6 +46,7 @@ type core struct {
 	// would take a round trip to itself.
 	waking int
 
+	owners map[broadcast.Owner]struct{}
 	counts counts
 	// newestEvicted is the latest stamp among the entries evicted since the reset.
 	newestEvicted stamp
@@ -60,6 +61,7 @@ const never stamp = math.MinInt64
 
 func newCore(cfg Config, h hasher, writer uint64) (*core, error) {
 	c := &core{hasher: h, writer: writer, packed: cfg.Packed, term: cfg.LeaseTerm, untold: keySet{}, carried: map[fingerprint]uint64{}}
+	c.owners = map[broadcast.Owner]struct{}{}
 	var err error
 	c.cache, err = newCache(cfg.Capacity, cfg.TTL, c.leftCache)
 	return c, err
@@ -98,6 +100,7 @@ func (c *core) apply(r *broadcast.Record, now time.Duration) {
 	case broadcast.Unreadable:
 		c.counts.skipped++
 	case broadcast.Marker:
+		c.noteOwner(r.Owner)
 	case broadcast.Clear, broadcast.ClearAll:
 		c.counts.applied++
 		c.applyClear(r)

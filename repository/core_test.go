@@ -31,7 +31,7 @@ func newScript(cfg Config) script {
 
 // add starts an AddBatch and returns the records that it sends.
 func (s script) add(ids ...string) (*call, []broadcast.Record) {
-	keys, _ := s.hasher.ofAll(ids)
+	keys := s.hasher.ofAll(ids)
 	k := s.startAdd(ids, keys, 0)
 	s.submitSome(k, 0)
 	return k, s.flush(nil, 1<<10, 0)
@@ -178,7 +178,7 @@ func TestFloodOfClaimsIsBoundedAndStillBlocks(t *testing.T) {
 func TestLeaseWhoseAddFailedIsStillRenewed(t *testing.T) {
 	s := newScript(Config{})
 	ids := []string{"stored", "refused", "running"}
-	keys, _ := s.hasher.ofAll(ids)
+	keys := s.hasher.ofAll(ids)
 	j := s.startJob(ids, keys, make([]Outcome, len(ids)), 0)
 	claim, _ := s.claimNext(j, instant{})
 	s.read(s.flush(nil, 1<<10, 0)...)

@@ -27,10 +27,14 @@ const (
 // context is cancelled with the cause ErrLeaseLost. A panic in fn comes back as
 // an error. ran says whether fn was started, whatever the error.
 func (r *Repository) Do(ctx context.Context, id string, fn func(context.Context) error) (ran bool, err error) {
+	return r.do(ctx, "", id, fn)
+}
+
+func (r *Repository) do(ctx context.Context, scope, id string, fn func(context.Context) error) (ran bool, err error) {
 	if fn == nil {
 		return false, errNoWork
 	}
-	_, err = r.DoBatch(ctx, []string{id}, func(ctx context.Context, _ []int, done func(int)) error {
+	_, err = r.doBatch(ctx, scope, []string{id}, func(ctx context.Context, _ []int, done func(int)) error {
 		ran = true
 		if err := fn(ctx); err != nil {
 			return err
@@ -58,14 +62,19 @@ var errNoWork = errors.New("the work function is nil")
 func (r *Repository) DoBatch(ctx context.Context, ids []string,
 	work func(ctx context.Context, held []int, done func(position int)) error,
 ) ([]Outcome, error) {
+	return r.doBatch(ctx, "", ids, work)
+}
+
+func (r *Repository) doBatch(ctx context.Context, scope string, ids []string, work batchWork) ([]Outcome, error) {
 	outcomes := make([]Outcome, len(ids))
-	keys, err := r.hasher.ofAll(ids)
+	ids, err := storedIDs(scope, ids)
 	if err != nil {
 		return outcomes, err
 	}
 	if work == nil {
 		return outcomes, errNoWork
 	}
+	keys := r.hasher.ofAll(ids)
 	if err := r.enterToWrite(ctx); err != nil {
 		return outcomes, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 const (
@@ -33,7 +34,8 @@ type ForgetOptions struct {
 	// DryRun removes nothing. It works with ReadOnly.
 	DryRun bool
 	// OnID, if set, is told of each ID that was removed, or would be. An error
-	// from it ends the call.
+	// from it ends the call. An ID that was too long to store beside its scope
+	// comes as its SHA-256 in hex.
 	OnID func(id string) error
 }
 
@@ -54,7 +56,7 @@ type Forgotten struct {
 
 // Forget removes, on every replica, each ID that has an add record after a point,
 // so that a rewound consumer handles those events again. Stop the consumers first:
-// an ID that is first added after the call began stays.
+// an ID that is first added after the call began stays. So do the IDs of scopes.
 //
 // An ID that was also added before the point is removed too. The log cannot tell
 // an add that lost a race from one that won after an eviction, compaction keeps
@@ -64,7 +66,11 @@ type Forgotten struct {
 // may be removed already; calling it again is safe. A repository from NewMemory
 // keeps no history, and returns [errors.ErrUnsupported].
 func (r *Repository) Forget(ctx context.Context, opts ForgetOptions) (Forgotten, error) {
-	f := forgetting{repo: r, opts: opts, budget: forgetBudget}
+	return r.forget(ctx, "", opts)
+}
+
+func (r *Repository) forget(ctx context.Context, scope string, opts ForgetOptions) (Forgotten, error) {
+	f := forgetting{repo: r, scope: scope, opts: opts, budget: forgetBudget}
 	if err := f.run(ctx); err != nil {
 		return f.result, fmt.Errorf("forget on state topic %q: %w", r.cfg.Topic, err)
 	}
@@ -74,6 +80,7 @@ func (r *Repository) Forget(ctx context.Context, opts ForgetOptions) (Forgotten,
 // forgetting is one call of Forget.
 type forgetting struct {
 	repo   *Repository
+	scope  string
 	opts   ForgetOptions
 	budget int
 	result Forgotten
@@ -194,8 +201,10 @@ func (f *forgetting) gather(r *broadcast.Record) {
 	switch r.Action {
 	case broadcast.Add:
 		for _, id := range r.IDs {
-			f.gathered[id] = r.Partition
-			f.weight += gatheredOverhead + len(id)
+			if scope, _, _ := record.Unscoped(id); scope == f.scope {
+				f.gathered[id] = r.Partition
+				f.weight += gatheredOverhead + len(id)
+			}
 		}
 	case broadcast.Remove:
 		if f.gathered[r.IDs[0]] == r.Partition {
@@ -215,7 +224,8 @@ func (f *forgetting) removeGathered(ctx context.Context) error {
 		}
 		f.result.IDs += int64(len(ids))
 		for i := 0; f.opts.OnID != nil && i < len(ids); i++ {
-			if err := f.opts.OnID(ids[i]); err != nil {
+			_, id, _ := record.Unscoped(ids[i])
+			if err := f.opts.OnID(id); err != nil {
 				return err
 			}
 		}

@@ -4,9 +4,11 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"hash/maphash"
+	"slices"
 	"strings"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 // MaxIDLength is the length of the longest ID, in bytes.
@@ -44,17 +46,30 @@ func (h hasher) of(id string) fingerprint {
 	return fingerprint{maphash.String(h.high, id), maphash.String(h.low, id)}
 }
 
-// ofAll checks the IDs and returns their fingerprints.
-func (h hasher) ofAll(ids []string) ([]fingerprint, error) {
+func (h hasher) ofAll(ids []string) []fingerprint {
 	keys := make([]fingerprint, len(ids))
 	for i, id := range ids {
-		if err := broadcast.CheckID(id); err != nil {
+		keys[i] = h.of(id)
+	}
+	return keys
+}
+
+// storedIDs checks a caller's IDs, and returns them as the topic holds them. It never changes ids.
+func storedIDs(scope string, ids []string) ([]string, error) {
+	stored, shared := ids, true
+	for i, id := range ids {
+		if err := record.CheckID(id); err != nil {
 			if len(ids) > 1 {
 				err = fmt.Errorf("position %d: %w", i, err)
 			}
 			return nil, err
 		}
-		keys[i] = h.of(id)
+		if scoped := record.Scoped(scope, id); scoped != id {
+			if shared {
+				stored, shared = slices.Clone(ids), false
+			}
+			stored[i] = scoped
+		}
 	}
-	return keys, nil
+	return stored, nil
 }

@@ -137,7 +137,7 @@ func urgency(action broadcast.Action) int {
 
 func (c *core) shareOfOneRecord(wave []*op, maxPayload int) int {
 	first := wave[0]
-	if first.action == broadcast.Remove || first.action == broadcast.Add && !c.packed {
+	if first.action == broadcast.Remove || first.call.owner != nil || first.action == broadcast.Add && !c.packed {
 		return 1
 	}
 	size := 0
@@ -145,7 +145,7 @@ func (c *core) shareOfOneRecord(wave []*op, maxPayload int) int {
 		if o.id != "" {
 			size += broadcast.EncodedSize(o.id)
 		}
-		if n > 0 && (o.action != first.action || o.claim != first.claim || size > maxPayload) {
+		if n > 0 && (o.action != first.action || o.claim != first.claim || o.call.owner != nil || size > maxPayload) {
 			return n
 		}
 	}
@@ -155,7 +155,7 @@ func (c *core) shareOfOneRecord(wave []*op, maxPayload int) int {
 func (c *core) recordFor(partition int32, ops []*op, ids []string) broadcast.Record {
 	c.seq++
 	r := broadcast.Record{
-		Action: ops[0].action, Claim: ops[0].claim, Partition: partition,
+		Action: ops[0].action, Claim: ops[0].claim, Partition: partition, Owner: ops[0].call.owner,
 		Token: broadcast.Token{Writer: c.writer, Seq: c.seq}, HashPartitions: c.hashPartitions,
 	}
 	if ops[0].watch != nil {

@@ -11,16 +11,21 @@ import (
 // always writes, and returns once it has read its record back. Other replicas
 // follow a moment later, so a retry that relies on Remove needs Strict.
 func (r *Repository) Remove(ctx context.Context, id string) (bool, error) {
-	removed, err := r.removeAll(ctx, []string{id})
+	return r.remove(ctx, "", id)
+}
+
+func (r *Repository) remove(ctx context.Context, scope, id string) (bool, error) {
+	ids, err := storedIDs(scope, []string{id})
+	if err != nil {
+		return false, err
+	}
+	removed, err := r.removeAll(ctx, ids)
 	return removed > 0, err
 }
 
-// removeAll returns how many of the IDs were there.
+// removeAll returns how many of the stored IDs were there.
 func (r *Repository) removeAll(ctx context.Context, ids []string) (removed int, err error) {
-	keys, err := r.hasher.ofAll(ids)
-	if err != nil {
-		return 0, err
-	}
+	keys := r.hasher.ofAll(ids)
 	if err := r.enterToWrite(ctx); err != nil {
 		return 0, err
 	}
@@ -42,8 +47,8 @@ func (r *Repository) removeAll(ctx context.Context, ids []string) (removed int, 
 	return removed, nil
 }
 
-// Clear forgets every ID on every replica, and returns once it has read its
-// records back. There is one for each partition, so it is not atomic across them.
+// Clear forgets every ID of every scope on every replica, and returns once it has
+// read its records back. There is one for each partition, so it is not atomic across them.
 func (r *Repository) Clear(ctx context.Context) error {
 	if err := r.enterToWrite(ctx); err != nil {
 		return err

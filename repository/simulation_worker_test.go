@@ -52,7 +52,7 @@ func (w *simWorker) start(s *simulation, r *simReplica) {
 	for i := range ids {
 		ids[i] = fmt.Sprint(int(s.now/time.Minute) + s.rng.IntN(3))
 	}
-	keys, _ := r.hasher.ofAll(ids)
+	keys := r.hasher.ofAll(ids)
 	*w = simWorker{ids: ids, job: r.startJob(ids, keys, make([]Outcome, len(ids)), 0), readAtStart: r.next}
 }
 

@@ -27,7 +27,7 @@ func BenchmarkCoreAddBatch(b *testing.B) {
 
 func BenchmarkCoreDoBatch(b *testing.B) {
 	benchmarkCore(b, func(s script, ids []string) {
-		keys, _ := s.hasher.ofAll(ids)
+		keys := s.hasher.ofAll(ids)
 		j := s.startJob(ids, keys, make([]Outcome, len(ids)), 0)
 		claim, _ := s.claimNext(j, instant{})
 		s.read(s.flush(nil, 1<<20, 0)...)

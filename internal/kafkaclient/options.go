@@ -12,6 +12,8 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/oauth"
 )
 
 const bootstrapServers = "bootstrap.servers"
@@ -27,7 +29,9 @@ type Options struct {
 	// Required always apply, and User may only repeat them. A nil value means
 	// that the setting must stay unset.
 	Required kafka.ConfigMap
-	Logger   zerolog.Logger
+	// Token, if set, supplies the tokens for SASL/OAUTHBEARER.
+	Token  oauth.Source
+	Logger zerolog.Logger
 }
 
 // Check reports every user setting that would break a promise, by name.

@@ -1,4 +1,4 @@
-package broadcast
+package record
 
 import (
 	"bytes"
@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"pgregory.net/rapid"
 )
 
@@ -40,12 +39,8 @@ func unhex(tb testing.TB, text *string) []byte {
 	return append([]byte{}, raw...)
 }
 
-func message(key, value, header []byte) *kafka.Message {
-	m := &kafka.Message{Key: key, Value: value}
-	if header != nil {
-		m.Headers = []kafka.Header{{Key: "seenlog", Value: header}}
-	}
-	return m
+func message(key, value, header []byte) *Message {
+	return &Message{Key: key, Value: value, Header: header}
 }
 
 func goldenRecords(tb testing.TB) (records []golden) {
@@ -60,7 +55,7 @@ func TestFormatVersion1(t *testing.T) {
 	for _, g := range goldenRecords(t) {
 		t.Run(g.Name, func(t *testing.T) {
 			stored := message(unhex(t, g.Key), unhex(t, g.Value), unhex(t, g.Header))
-			got := decode(stored)
+			got := Decode(stored)
 			want := Record{
 				Action: got.Action, Token: Token{g.Writer, g.Seq}, Claim: g.Claim,
 				Term: time.Duration(g.TermMs) * time.Millisecond, HashPartitions: g.HashPartitions,
@@ -74,7 +69,7 @@ func TestFormatVersion1(t *testing.T) {
 			if g.Header == nil {
 				return
 			}
-			if written, err := encode(want); err != nil || !reflect.DeepEqual(written, stored) {
+			if written, err := Encode(&want); err != nil || !reflect.DeepEqual(&written, stored) {
 				t.Errorf("wrote %+v, %v", written, err)
 			}
 		})
@@ -101,11 +96,11 @@ func TestAnyRecordReadsBackAsWritten(t *testing.T) {
 		case Remove:
 			r.IDs = []string{id.Draw(t, "id")}
 		}
-		m, err := encode(r)
+		m, err := Encode(&r)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := decode(m); !reflect.DeepEqual(got, r) {
+		if got := Decode(&m); !reflect.DeepEqual(got, r) {
 			t.Fatalf("read %+v", got)
 		}
 	})
@@ -117,10 +112,10 @@ func checksummed(header []byte) []byte {
 
 func TestJustInvalidRecordsAreUnreadable(t *testing.T) {
 	const writer = "\x00\x00\x00\x00\x00\x00\x00\x01"
-	ours := func(key, value, header string) *kafka.Message {
+	ours := func(key, value, header string) *Message {
 		return message([]byte(key), []byte(value), checksummed([]byte(header)))
 	}
-	for name, m := range map[string]*kafka.Message{
+	for name, m := range map[string]*Message{
 		"empty key":           message([]byte{}, []byte("add"), nil),
 		"long key":            message(bytes.Repeat([]byte("x"), MaxIDLength+1), []byte("add"), nil),
 		"reserved key":        message([]byte(leaseKey), []byte("add"), nil),
@@ -141,11 +136,11 @@ func TestJustInvalidRecordsAreUnreadable(t *testing.T) {
 		"empty ID in a list":  ours(packedPrefix+"1", "\x01a\x00", "\x01\x01"+writer+"\x01\x01"),
 		"packed with no list": ours(packedPrefix+"1", "", "\x01\x01"+writer+"\x01\x01"),
 	} {
-		if r := decode(m); r.Action != Unreadable || r.Err == nil || errors.Is(r.Err, ErrNewerFormat) {
+		if r := Decode(m); r.Action != Unreadable || r.Err == nil || errors.Is(r.Err, ErrNewerFormat) {
 			t.Errorf("%s: read %+v", name, r)
 		}
 	}
-	if r := decode(ours("a", "add", "\x02")); !errors.Is(r.Err, ErrNewerFormat) {
+	if r := Decode(ours("a", "add", "\x02")); !errors.Is(r.Err, ErrNewerFormat) {
 		t.Errorf("version 2: read %+v", r)
 	}
 }
@@ -162,7 +157,7 @@ func FuzzDecode(f *testing.F) {
 		} else if len(header) == 0 {
 			header = nil
 		}
-		r := decode(message(key, value, header))
+		r := Decode(message(key, value, header))
 		if (r.Action == Unreadable) != (r.Err != nil) {
 			t.Fatalf("read %+v", r)
 		}
@@ -178,7 +173,7 @@ func FuzzDecode(f *testing.F) {
 		if r.Token.Writer == 0 {
 			return
 		}
-		if m, err := encode(r); err != nil || !reflect.DeepEqual(decode(m), r) {
+		if m, err := Encode(&r); err != nil || !reflect.DeepEqual(Decode(&m), r) {
 			t.Fatalf("%+v does not survive being written again: %v", r, err)
 		}
 	})

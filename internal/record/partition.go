@@ -1,4 +1,4 @@
-package broadcast
+package record
 
 // HomePartition returns the partition that takes every record about an ID, on a
 // topic with this many partitions. It is where Kafka's Java client, and so Camel,

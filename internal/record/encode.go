@@ -1,4 +1,4 @@
-package broadcast
+package record
 
 import (
 	"encoding/binary"
@@ -7,13 +7,9 @@ import (
 	"hash/crc32"
 	"slices"
 	"time"
-
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// The format is specified in docs/record-format.md.
 const (
-	headerName    = "seenlog"
 	formatVersion = 1
 
 	clearKey     = reservedPrefix + "clear"
@@ -28,17 +24,17 @@ const (
 	maxHeaderOverhead = 2 + 8 + 4*binary.MaxVarintLen64 + crc32.Size
 )
 
-// encode lays a record out as a Kafka message without a topic.
-func encode(r Record) (*kafka.Message, error) {
+// Encode lays a record out as a message.
+func Encode(r *Record) (Message, error) {
 	if err := r.check(); err != nil {
-		return nil, err
+		return Message{}, err
 	}
 	header := append(make([]byte, 0, maxHeaderOverhead), formatVersion, byte(r.Action))
 	header = binary.BigEndian.AppendUint64(header, r.Token.Writer)
 	header = binary.AppendUvarint(header, r.Token.Seq)
 	header = binary.AppendUvarint(header, uint64(r.HashPartitions))
 
-	m := &kafka.Message{TopicPartition: kafka.TopicPartition{Partition: r.Partition}}
+	m := Message{Partition: r.Partition}
 	switch {
 	case r.Action == Add && len(r.IDs) == 1:
 		m.Key, m.Value = []byte(r.IDs[0]), []byte(addValue)
@@ -57,8 +53,10 @@ func encode(r Record) (*kafka.Message, error) {
 		header = binary.AppendUvarint(header, uint64((r.Term+time.Millisecond-1)/time.Millisecond))
 		header = appendIDs(header, r.IDs)
 	}
-	header = binary.BigEndian.AppendUint32(header, crc32.ChecksumIEEE(header))
-	m.Headers = []kafka.Header{{Key: headerName, Value: header}}
+	m.Header = seal(header)
+	if r.Owner != nil {
+		m.Meta = encodeOwner(r.Owner)
+	}
 	return m, nil
 }
 
@@ -95,6 +93,8 @@ func (r *Record) check() error {
 	switch needsTerm := r.Action == Claim || r.Action == Renew; {
 	case !fits:
 		return fmt.Errorf("%v cannot have %d IDs", r.Action, len(r.IDs))
+	case r.Owner != nil && r.Action != Marker:
+		return fmt.Errorf("%v cannot have an owner", r.Action)
 	case r.Token.Writer == 0:
 		return errors.New("the writer is 0")
 	case r.HashPartitions < 1:

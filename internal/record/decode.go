@@ -1,44 +1,35 @@
-package broadcast
+package record
 
 import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"math"
-	"slices"
 	"strings"
 	"time"
-
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// decode never fails: what it cannot understand becomes an Unreadable record.
-func decode(m *kafka.Message) Record {
+// Decode never fails: what it cannot understand becomes an Unreadable record. The
+// record shares no memory with the message.
+func Decode(m *Message) Record {
 	var r Record
 	var err error
-	if header, ours := ourHeader(m); ours {
-		r, err = decodeOurs(m, header)
+	if m.Header != nil {
+		r, err = decodeOurs(m)
 	} else {
 		r, err = decodeCamel(m)
 	}
 	if err != nil {
 		r = Record{Action: Unreadable, Err: err}
 	}
-	r.Partition, r.Offset, r.Time = m.TopicPartition.Partition, int64(m.TopicPartition.Offset), m.Timestamp
+	if r.Action == Marker {
+		r.Owner = decodeOwner(m.Meta)
+	}
+	r.Partition, r.Offset, r.Time = m.Partition, m.Offset, m.Time
 	return r
 }
 
-func ourHeader(m *kafka.Message) ([]byte, bool) {
-	for _, header := range slices.Backward(m.Headers) {
-		if header.Key == headerName {
-			return header.Value, true
-		}
-	}
-	return nil, false
-}
-
-func decodeCamel(m *kafka.Message) (Record, error) {
+func decodeCamel(m *Message) (Record, error) {
 	key := string(m.Key)
 	switch value := string(m.Value); {
 	case value == clearValue && key == clearKey: // ours, copied by a tool that drops headers
@@ -53,8 +44,8 @@ func decodeCamel(m *kafka.Message) (Record, error) {
 	return Record{}, fmt.Errorf("the value %.32q is not add, remove or clear", m.Value)
 }
 
-func decodeOurs(m *kafka.Message, header []byte) (Record, error) {
-	r, rest, err := decodeHeader(header)
+func decodeOurs(m *Message) (Record, error) {
+	r, rest, err := decodeHeader(m.Header)
 	if err != nil {
 		return r, err
 	}
@@ -85,18 +76,18 @@ var errMalformed = errors.New("a field is cut short, out of range or followed by
 // and the checksum frame every version's header, so that garbage is not taken
 // for a newer format.
 func decodeHeader(header []byte) (Record, fields, error) {
-	end := len(header) - crc32.Size
-	if end < 1 || binary.BigEndian.Uint32(header[end:]) != crc32.ChecksumIEEE(header[:end]) {
+	header, intact := unseal(header)
+	if !intact {
 		return Record{}, fields{}, errors.New("the seenlog header fails its checksum")
 	}
 	const fixedSize = 2 + 8
 	switch version := header[0]; {
 	case version > formatVersion:
 		return Record{}, fields{}, fmt.Errorf("%w (it has version %d; this release reads up to %d)", ErrNewerFormat, version, formatVersion)
-	case version == 0, end < fixedSize:
+	case version == 0, len(header) < fixedSize:
 		return Record{}, fields{}, errMalformed
 	}
-	rest := fields{rest: header[fixedSize:end]}
+	rest := fields{rest: header[fixedSize:]}
 	r := Record{Action: Action(header[1]), Token: Token{Writer: binary.BigEndian.Uint64(header[2:])}}
 	r.Token.Seq = rest.number(math.MaxUint64)
 	r.HashPartitions = int32(rest.number(math.MaxInt32))
@@ -118,6 +109,17 @@ func (f *fields) number(limit uint64) uint64 {
 		f.bad, f.rest = true, nil
 		return 0
 	}
+	f.rest = f.rest[size:]
+	return value
+}
+
+func (f *fields) bytes() []byte {
+	size := f.number(math.MaxInt32)
+	if size > uint64(len(f.rest)) {
+		f.bad, f.rest = true, nil
+		return nil
+	}
+	value := f.rest[:size]
 	f.rest = f.rest[size:]
 	return value
 }

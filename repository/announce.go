@@ -1,0 +1,71 @@
+package repository
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// maxGroupLength bounds the name that is announced. A longer one is cut.
+const maxGroupLength = 512
+
+// Announce records that a consumer group deduplicates through this repository, and
+// returns the other groups that have done the same, as far back as this replica has
+// read. Each of them drops the events that another has handled, which is right only
+// if one replaces the other. Package consumer calls it every ten seconds.
+func (r *Repository) Announce(ctx context.Context, group string) (others []string, err error) {
+	return r.announceGroup(ctx, "", group)
+}
+
+func (r *Repository) announceGroup(ctx context.Context, scope, group string) ([]string, error) {
+	if group == "" {
+		return nil, fmt.Errorf("%w: the group to announce has no name", ErrInvalidConfig)
+	}
+	owner := broadcast.Owner{Group: group[:min(len(group), maxGroupLength)], Scope: scope}
+	if err := r.enterToWrite(ctx); err != nil {
+		return nil, err
+	}
+	defer r.leave()
+	if err := r.awaitRoom(ctx); err != nil {
+		return nil, fmt.Errorf("announce on state topic %q: %w", r.cfg.Topic, err)
+	}
+	k := r.core.submitOwner(&owner)
+	defer r.core.leave(k)
+	if err := r.await(ctx, k, r.cfg.Timeout); err != nil {
+		return nil, fmt.Errorf("announce on state topic %q: %w", r.cfg.Topic, err)
+	}
+	return r.core.otherGroups(owner), nil
+}
+
+// maxOwners bounds the announcements that are remembered.
+const maxOwners = 4096
+
+// submitOwner always uses partition 0, so that of two announcers the later reads the earlier.
+func (c *core) submitOwner(owner *broadcast.Owner) *call {
+	k := c.newCall(1)
+	k.ops[0].action, k.owner = broadcast.Marker, owner
+	c.submitTo(0, &k.ops[0])
+	return k
+}
+
+func (c *core) noteOwner(owner *broadcast.Owner) {
+	if owner == nil {
+		return
+	}
+	if len(c.owners) == maxOwners { // those that still run will soon announce again
+		clear(c.owners)
+	}
+	c.owners[*owner] = struct{}{}
+}
+
+func (c *core) otherGroups(own broadcast.Owner) (groups []string) {
+	for owner := range c.owners {
+		if owner.Scope == own.Scope && owner != own {
+			groups = append(groups, owner.Group)
+		}
+	}
+	slices.Sort(groups)
+	return groups
+}
