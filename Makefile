@@ -6,8 +6,9 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 # Passed to go test or to the benchmarks, as in: make integration ARGS='-run TestTLS -v'
 ARGS ?=
 FUZZTIME ?= 30s
+MODULES := . integration bench
 
-.PHONY: help demo build test integration kafka compose-test lint chaos chaos-short soak bench fuzz
+.PHONY: help demo build test integration kafka compose-test lint tidy chaos chaos-short soak bench fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -20,14 +21,15 @@ build: ## Build the CLI as bin/seenlog
 
 test: ## Run the tests that need only the embedded broker
 	go test -race $(ARGS) ./...
+	go test -C integration -race $(ARGS) ./chaos/...
 
 # Run inside its folder, a package shows its output as it comes, the broker's route included.
 integration: ## Run the tests on real Apache Kafka
 	go test -C integration -race -tags integration -timeout 30m $(ARGS)
-	go test -race -tags integration $(ARGS) ./internal/testing/testbed
+	go test -C integration -race -tags integration $(ARGS) ./testbed
 
 kafka: ## Run Apache Kafka on the local JVM until interrupted
-	go run ./internal/testing/testbed/cmd/testbed serve
+	go run -C integration ./testbed/cmd/testbed serve
 
 compose-test: ## Build the image, and send events through docker-compose.yml
 	go test -C integration/compose -race -tags integration -timeout 20m -v $(ARGS)
@@ -42,10 +44,10 @@ soak: ## Check that ten minutes at full rate leak nothing
 	go test -C integration/chaos/soak -tags integration -timeout 0 -v $(ARGS)
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
-	go vet -tags integration ./...
-	go vet -C bench ./...
-	$(GOLANGCI_LINT) run ./...
-	cd bench && $(GOLANGCI_LINT) run ./...
+	for module in $(MODULES); do (cd $$module && go vet -tags integration ./... && $(GOLANGCI_LINT) run ./...) || exit; done
+
+tidy: ## Tidy every module's go.mod and go.sum
+	for module in $(MODULES); do go mod tidy -C $$module || exit; done
 
 bench: ## Compare seenlog with Camel and Redis
 	go run -C bench . $(ARGS)

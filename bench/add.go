@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/seenlog/seenlog/internal/testing/camel"
+	"github.com/seenlog/seenlog/integration/camel"
 	"github.com/seenlog/seenlog/repository"
 )
 

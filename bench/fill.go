@@ -9,7 +9,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/seenlog/seenlog/internal/testing/camel"
+	"github.com/seenlog/seenlog/integration/camel"
 )
 
 // filledTopic returns a new topic with a record for each of the sequence's first count IDs.

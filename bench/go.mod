@@ -52,6 +52,7 @@ require (
 	github.com/opencontainers/image-spec v1.1.1 // indirect
 	github.com/power-devops/perfstat v0.0.0-20240221224432-82ca36839d55 // indirect
 	github.com/rs/zerolog v1.35.1 // indirect
+	github.com/seenlog/seenlog/integration v0.0.0
 	github.com/sirupsen/logrus v1.9.4 // indirect
 	github.com/stretchr/testify v1.12.1 // indirect
 	github.com/testcontainers/testcontainers-go v0.45.0 // indirect
@@ -70,3 +71,5 @@ require (
 )
 
 replace github.com/seenlog/seenlog => ../
+
+replace github.com/seenlog/seenlog/integration => ../integration

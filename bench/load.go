@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/seenlog/seenlog/internal/testing/camel"
+	"github.com/seenlog/seenlog/integration/camel"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/seenlog/seenlog/internal/testing/camel"
+	"github.com/seenlog/seenlog/integration/camel"
 	"github.com/seenlog/seenlog/repository"
 )
 

@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/seenlog/seenlog/internal/testing/camel"
+	"github.com/seenlog/seenlog/integration/camel"
 )
 
 // patience bounds a wait for something that should take moments.

@@ -12,8 +12,8 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/google/uuid"
 
-	"github.com/seenlog/seenlog/internal/testing/camel"
-	"github.com/seenlog/seenlog/internal/testing/testbed"
+	"github.com/seenlog/seenlog/integration/camel"
+	"github.com/seenlog/seenlog/integration/testbed"
 	"github.com/seenlog/seenlog/repository"
 )
 

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/seenlog/seenlog/internal/testing/camel"
+	"github.com/seenlog/seenlog/integration/camel"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/repository"
 )

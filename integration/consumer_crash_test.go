@@ -11,8 +11,8 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/seenlog/seenlog/integration/testbed"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
-	"github.com/seenlog/seenlog/internal/testing/testbed"
 )
 
 const (

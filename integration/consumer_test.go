@@ -16,8 +16,8 @@ import (
 
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/cutreader"
+	"github.com/seenlog/seenlog/integration/testbed"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
-	"github.com/seenlog/seenlog/internal/testing/testbed"
 	"github.com/seenlog/seenlog/repository"
 )
 

@@ -13,9 +13,9 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/seenlog/seenlog/integration/testbed"
 	"github.com/seenlog/seenlog/internal/cli/doctor"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
-	"github.com/seenlog/seenlog/internal/testing/testbed"
 )
 
 // diagnose runs the CLI's doctor, and returns the findings that are not OK, by level and check.

@@ -17,7 +17,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/google/uuid"
 
-	"github.com/seenlog/seenlog/internal/testing/testbed"
+	"github.com/seenlog/seenlog/integration/testbed"
 )
 
 // suite is what all tests share. TestMain sets it before any of them runs.
@@ -54,7 +54,7 @@ func runSuite(m *testing.M) error {
 
 func buildCLI(dir string) (string, error) {
 	binary := filepath.Join(dir, "seenlog")
-	build := exec.Command("go", "build", "-o", binary, "github.com/seenlog/seenlog/cmd/seenlog")
+	build := exec.Command("go", "build", "-C", "..", "-o", binary, "./cmd/seenlog")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the CLI: %w\n%s", err, output)
 	}

@@ -8,9 +8,9 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/seenlog/seenlog/integration/testbed"
 	"github.com/seenlog/seenlog/internal/testing/conformance"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
-	"github.com/seenlog/seenlog/internal/testing/testbed"
 	"github.com/seenlog/seenlog/repository"
 )
 

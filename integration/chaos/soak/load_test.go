@@ -15,7 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seenlog/seenlog/consumer"
-	"github.com/seenlog/seenlog/internal/testing/testbed"
+	"github.com/seenlog/seenlog/integration/testbed"
 	"github.com/seenlog/seenlog/repository"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/seenlog/seenlog/internal/testing/testbed"
+	"github.com/seenlog/seenlog/integration/testbed"
 )
 
 // The fault tests prove nothing unless the faults are real: a frozen or killed

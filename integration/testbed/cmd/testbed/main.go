@@ -11,7 +11,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/seenlog/seenlog/internal/testing/testbed"
+	"github.com/seenlog/seenlog/integration/testbed"
 )
 
 type serveCmd struct {
