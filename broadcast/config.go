@@ -25,8 +25,10 @@ type Config struct {
 	Brokers []string
 	// Topic is the state topic's name.
 	Topic string
-	// Kafka holds librdkafka settings, such as those for TLS and SASL.
-	Kafka kafka.ConfigMap
+	// Driver is the Kafka client: by default librdkafka with cgo, and franz-go without.
+	Driver Driver
+	// Kafka holds librdkafka settings, such as those for TLS and SASL. Another driver refuses them.
+	Kafka KafkaSettings
 	// OAuthToken supplies the tokens for SASL/OAUTHBEARER, which the settings must choose.
 	OAuthToken oauth.Source
 	// Logger gets warnings and librdkafka's logs. The default logs nothing.

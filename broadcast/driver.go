@@ -1,0 +1,7 @@
+package broadcast
+
+import "github.com/seenlog/seenlog/internal/driver"
+
+// Driver is a Kafka client library. Get one from [Librdkafka] or from package franz;
+// its methods are not for use or implementation elsewhere.
+type Driver = driver.Driver

@@ -1,0 +1,41 @@
+package driver
+
+import "errors"
+
+// The classes of a driver's errors. One error may be of several.
+var (
+	// ErrPassing is a fault that asking again may cure, such as a leader election.
+	ErrPassing = errors.New("a passing fault")
+	// ErrMissing is a topic or partition that the broker does not know. Outside a
+	// Description it is also ErrPassing, since brokers learn of a topic one by one.
+	ErrMissing = errors.New("no such topic")
+	// ErrExists is a topic that cannot be created because it is there.
+	ErrExists = errors.New("the topic exists")
+	// ErrUnauthorized is a missing right to the topic or the cluster.
+	ErrUnauthorized = errors.New("not authorized")
+	// ErrUnsupported is a question that the broker does not know.
+	ErrUnsupported = errors.New("not supported")
+	// ErrRefused is a write that the broker turned down.
+	ErrRefused = errors.New("refused")
+	// ErrLost is a reader that cannot go on: its offset is out of range, the log was
+	// truncated under it, or the client has failed for good.
+	ErrLost = errors.New("the position is lost")
+)
+
+// Classify returns err with the same text, and such that errors.Is finds the classes too.
+// It keeps nil.
+func Classify(err error, classes ...error) error {
+	if err == nil || len(classes) == 0 {
+		return err
+	}
+	return &classified{err, classes}
+}
+
+type classified struct {
+	error
+	classes []error
+}
+
+func (c *classified) Unwrap() []error {
+	return append([]error{c.error}, c.classes...)
+}
