@@ -1,3 +1,5 @@
+//go:build cgo
+
 package eventid_test
 
 import (
@@ -30,9 +32,9 @@ func ExampleLookup() {
 }
 
 func ExampleResolver() {
-	cloudEvents := eventid.Resolver{Header: "ce_id"}
-	m := &kafka.Message{Headers: []kafka.Header{{Key: "ce_id", Value: []byte("A234-1234")}}}
-	fmt.Println(cloudEvents.Resolve(m))
+	outbox := eventid.Resolver{Header: "id"}
+	m := &kafka.Message{Headers: []kafka.Header{{Key: "id", Value: []byte("A234-1234")}}}
+	fmt.Println(outbox.Resolve(m))
 	// Output: A234-1234
 }
 

@@ -1,21 +1,27 @@
+//go:build cgo
+
 package eventid
 
 import (
-	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"slices"
-	"unicode"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/google/uuid"
-
-	"github.com/seenlog/seenlog/headers"
 )
 
-// Header is the name of the header that carries a record's ID. Its case matters.
-const Header = "event_id"
+// MessageID is [Rule.ID] for a message of confluent-kafka-go.
+func (r Rule) MessageID(m *kafka.Message) (string, error) {
+	if m == nil {
+		return r.ID(Record{})
+	}
+	headers := make([]RecordHeader, 0, 8)
+	for _, header := range m.Headers {
+		headers = append(headers, RecordHeader(header))
+	}
+	return r.ID(Record{Key: m.Key, Value: m.Value, Headers: headers})
+}
 
 // Resolve returns the ID in the record's last [Header], or topic:partition:offset when that header
 // is absent, null, empty or blank. The result is never empty.
@@ -38,7 +44,8 @@ func Stamp(m *kafka.Message) (string, error) {
 	return Resolver{}.Stamp(m)
 }
 
-// Resolver applies the package's rules to another header, such as CloudEvents' "ce_id".
+// Resolver applies the package's rules to another header, such as Debezium's "id". For an ID of
+// several parts, use a [Rule].
 type Resolver struct {
 	// Header names the header that carries the ID. Empty means "event_id".
 	Header string
@@ -62,15 +69,8 @@ func (r Resolver) Resolve(m *kafka.Message) string {
 
 // Lookup is like the function [Lookup], for the resolver's header.
 func (r Resolver) Lookup(m *kafka.Message) (id string, ok bool) {
-	if m == nil {
-		return "", false
-	}
-	value, _ := headers.Last(m.Headers, r.name())
-	value = bytes.TrimFunc(value, isJavaTrimmed)
-	if len(bytes.TrimLeftFunc(value, isJavaWhitespace)) == 0 {
-		return "", false
-	}
-	return string(value), true
+	id, err := Rule{Parts: []Part{FromHeader(r.Header)}}.MessageID(m)
+	return id, err == nil
 }
 
 // Stamp is like the function [Stamp], for the resolver's header.
@@ -82,30 +82,9 @@ func (r Resolver) Stamp(m *kafka.Message) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("stamp an event ID: %w", err)
 	}
-	id, name := fresh.String(), r.name()
+	id, name := fresh.String(), FromHeader(r.Header).header()
 	// Work on a copy: messages that share a slice of headers must not end up sharing an ID.
 	m.Headers = slices.DeleteFunc(slices.Clone(m.Headers), func(h kafka.Header) bool { return h.Key == name })
 	m.Headers = append(m.Headers, kafka.Header{Key: name, Value: []byte(id)})
 	return id, nil
-}
-
-func (r Resolver) name() string {
-	return cmp.Or(r.Header, Header)
-}
-
-// isJavaTrimmed reports whether Java's String.trim strips r. Java services that read the same
-// topic must arrive at the same ID, so Go's idea of white space will not do.
-func isJavaTrimmed(r rune) bool {
-	return r <= ' '
-}
-
-// isJavaWhitespace is Java's Character.isWhitespace, on which String.isBlank rests.
-func isJavaWhitespace(r rune) bool {
-	switch r {
-	case '\u001C', '\u001D', '\u001E', '\u001F':
-		return true
-	case '\u0085', '\u00A0', '\u2007', '\u202F':
-		return false
-	}
-	return unicode.IsSpace(r)
 }

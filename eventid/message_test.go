@@ -1,3 +1,5 @@
+//go:build cgo
+
 package eventid_test
 
 import (
@@ -42,20 +44,22 @@ func TestResolveAndLookup(t *testing.T) {
 		"plain":                             {withIDs("A"), "A"},
 		"last wins":                         {withIDs("A", "B"), "B"},
 		"among other headers":               {record(header("a", "1"), header("event_id", "A"), header("z", "2")), "A"},
-		"0x00 to 0x20 are trimmed":          {withIDs("\x00\t A\r\n\x1f"), "A"},
+		"text is trimmed":                   {withIDs("\v\t A\r\n\f"), "A"},
+		"binary is not":                     {withIDs("\x00\t A\r\n\x1f"), "\x00\t A\r\n\x1f"},
+		"only control bytes":                {withIDs("\x00\x01 "), "\x00\x01 "},
 		"0x21 and 0x7f are kept":            {withIDs("!A\x7f"), "!A\x7f"},
 		"inner space is kept":               {withIDs(" A B "), "A B"},
 		"Unicode space is not trimmed":      {withIDs("\u2003A\u3000"), "\u2003A\u3000"},
 		"no-break space is not blank":       {withIDs("\u00a0"), "\u00a0"},
 		"inner NUL is not blank":            {withIDs("\u2003\x00\u2003"), "\u2003\x00\u2003"},
-		"bytes that are not UTF-8 are kept": {withIDs(" \xff\xfe\x80 "), "\xff\xfe\x80"},
+		"bytes that are not UTF-8 are kept": {withIDs(" \xff\xfe\x80 "), " \xff\xfe\x80 "},
 		"half a Unicode space is not blank": {withIDs("\xe2\x80"), "\xe2\x80"},
 		"no header":                         {record(), fallback},
 		"other case":                        {record(header("Event_ID", "A")), fallback},
 		"null":                              {record(kafka.Header{Key: eventid.Header}), fallback},
 		"empty":                             {withIDs(""), fallback},
-		"only control bytes":                {withIDs("\x00\x01 "), fallback},
-		"only Unicode space":                {withIDs("\u2003\x1c\u3000"), fallback},
+		"only NUL and white space":          {withIDs("\x00\t "), fallback},
+		"only Unicode space":                {withIDs("\u2003\t\u3000"), fallback},
 		"an empty last hides the first":     {withIDs("A", ""), fallback},
 		"a null last hides the first":       {record(header("event_id", "A"), kafka.Header{Key: "event_id"}), fallback},
 	}
@@ -82,9 +86,9 @@ func TestLookupTellsAHeaderThatLooksLikeAFallback(t *testing.T) {
 }
 
 // Every code point is put between two em spaces, where trimming cannot reach it. The expected
-// list is what Character.isWhitespace accepts.
+// list is what Character.isWhitespace accepts, less U+001C to U+001F, which make a value binary.
 func TestBlankIsExactlyJavas(t *testing.T) {
-	want := []rune("\t\n\v\f\r\x1c\x1d\x1e\x1f \u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006" +
+	want := []rune("\t\n\v\f\r \u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006" +
 		"\u2008\u2009\u200a\u2028\u2029\u205f\u3000")
 	var got []rune
 	m := withIDs("")
@@ -109,15 +113,12 @@ func TestFallbackOfAMessageThatWasNeverConsumed(t *testing.T) {
 	}
 }
 
-func TestPaddingNeverChangesAnID(t *testing.T) {
-	padding, visible := rapid.SliceOf(rapid.ByteMax(0x20)), rapid.ByteRange(0x21, 0x7f)
+func TestPaddingNeverChangesATextID(t *testing.T) {
+	padding, text := rapid.StringMatching(`[\t-\r ]*`), rapid.StringMatching(`[!-~]([\t-\r -~é\x{2003}]*[!-~])?`)
 	rapid.Check(t, func(t *rapid.T) {
-		id := slices.Concat(
-			[]byte{visible.Draw(t, "first")},
-			rapid.SliceOf(rapid.Byte()).Draw(t, "middle"),
-			[]byte{rapid.ByteMin(0x21).Draw(t, "last")})
-		value := slices.Concat(padding.Draw(t, "before"), id, padding.Draw(t, "after"))
-		if got := eventid.Resolve(withIDs(rapid.String().Draw(t, "earlier"), string(value))); got != string(id) {
+		id := text.Draw(t, "id")
+		value := padding.Draw(t, "before") + id + padding.Draw(t, "after")
+		if got := eventid.Resolve(withIDs(rapid.String().Draw(t, "earlier"), value)); got != id {
 			t.Fatalf("Resolve = %q, want %q", got, id)
 		}
 	})
