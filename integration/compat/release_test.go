@@ -1,0 +1,46 @@
+//go:build release
+
+package compat
+
+import (
+	"os"
+	"testing"
+
+	"github.com/seenlog/seenlog/kafkatest"
+	"github.com/seenlog/seenlog/repository"
+)
+
+// Replicas are upgraded one at a time, so the release must understand all that today's code writes.
+func TestReleaseReadsWhatTodayWrites(t *testing.T) {
+	t.Run("the same commands give the same answers", func(t *testing.T) {
+		brokers := kafkatest.New(t).Brokers()
+		newShell(t, today, brokers...).must(t, writes)
+		want, err := os.ReadFile("testdata/topic.txt")
+		check(t, err)
+		expectSameAnswers(t, newShell(t, release, brokers...).transcript(t, reads), lines(string(want)))
+	})
+
+	t.Run("scopes and announcements", func(t *testing.T) {
+		ctx, brokers := t.Context(), kafkatest.New(t).Brokers()
+		repo, err := repository.Open(ctx, repository.Config{Brokers: brokers, Topic: stateTopic})
+		check(t, err)
+		defer repo.Close()
+		scope, err := repo.Scope("billing")
+		check(t, err)
+		_, err = repo.Announce(ctx, "shipping")
+		check(t, err)
+		_, err = scope.Announce(ctx, "billing")
+		check(t, err)
+		_, err = scope.AddBatch(ctx, []string{"scoped", repository.FitID(string(make([]byte, repository.MaxIDLength)))})
+		check(t, err)
+		_, err = repo.Add(ctx, "plain")
+		check(t, err)
+
+		const want = "seen\tplain\nabsent\tscoped\n\"cache_size\":3\n\"records_skipped\":0\n"
+		got := newShell(t, release, brokers...).must(t,
+			`seenlog contains plain scoped; seenlog stats --json | grep -oE '"(cache_size|records_skipped)":[^,]*'`)
+		if got != want {
+			t.Errorf("the release printed %q, want %q", got, want)
+		}
+	})
+}
