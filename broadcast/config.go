@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"math"
 	"strings"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/rs/zerolog"
 
-	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/driver"
 	"github.com/seenlog/seenlog/oauth"
 )
 
@@ -31,9 +28,9 @@ type Config struct {
 	Kafka KafkaSettings
 	// OAuthToken supplies the tokens for SASL/OAUTHBEARER, which the settings must choose.
 	OAuthToken oauth.Source
-	// Logger gets warnings and librdkafka's logs. The default logs nothing.
+	// Logger gets warnings and the client's logs. The default logs nothing.
 	Logger zerolog.Logger
-	// Timeout bounds each wait for Kafka. The default is DefaultTimeout.
+	// Timeout bounds each wait for Kafka that makes no progress. The default is DefaultTimeout.
 	Timeout time.Duration
 	// ReadOnly makes Publish fail, and rules out Create.
 	ReadOnly bool
@@ -51,10 +48,7 @@ func (c Config) Check() error {
 	if c.Create != nil {
 		faults = append(faults, c.Create.check())
 	}
-	required := producerRequired()
-	maps.Copy(required, consumerRequired())
-	options := kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Required: required}
-	return errors.Join(append(faults, options.Check())...)
+	return errors.Join(append(faults, c.driver().Check(c.forDriver()))...)
 }
 
 func checkTopicName(name string) error {
@@ -72,74 +66,24 @@ func (c Config) timeout() time.Duration {
 	return cmp.Or(c.Timeout, DefaultTimeout)
 }
 
-func producerRequired() kafka.ConfigMap {
-	return kafka.ConfigMap{
-		"enable.idempotence":       true, // a resent add must not land after a remove
-		"acks":                     "all",
-		"allow.auto.create.topics": false, // the broker would create it uncompacted
-		"transactional.id":         nil,
-
-		// After giving up one record, librdkafka sends the others under a new epoch, so
-		// those that were stored are stored again. It must never give up, or else stop.
-		"message.timeout.ms":       0,
-		"message.send.max.retries": math.MaxInt32,
-		"enable.gapless.guarantee": true,
-
-		// Reading back confirms a write, so reports of success would only cost
-		// time. The Go client turns down the bool, since it would leak each
-		// message's Opaque and channel; we use neither.
-		"delivery.report.only.error": "true",
-		"go.delivery.report.fields":  "none",
+func (c Config) driver() Driver {
+	if c.Driver == nil {
+		return defaultDriver()
 	}
+	return c.Driver
 }
 
-func consumerRequired() kafka.ConfigMap {
-	return kafka.ConfigMap{
-		"auto.offset.reset":        "error", // any other value skips or repeats state in silence
-		"allow.auto.create.topics": false,
-		"enable.auto.commit":       false,
-		"enable.auto.offset.store": false,
-		"enable.partition.eof":     true,
-		"isolation.level":          "read_committed", // an aborted add must not drop a message
+func (c Config) forDriver() driver.Config {
+	settings := make(map[string]any, len(c.Kafka))
+	for name, value := range c.Kafka {
+		settings[name] = value
 	}
+	return driver.Config{Brokers: c.Brokers, Topic: c.Topic, Kafka: settings, Token: c.OAuthToken, Logger: c.Logger}
 }
 
-// connectionDefaults make a client notice a lost broker in seconds, not minutes.
-func connectionDefaults() kafka.ConfigMap {
-	return kafka.ConfigMap{
-		"socket.timeout.ms":                  10_000,
-		"socket.connection.setup.timeout.ms": 10_000,
-		"reconnect.backoff.max.ms":           1000,
-		"topic.metadata.refresh.interval.ms": 5000,
+func (c Config) open() (driver.Conn, error) {
+	if err := c.Check(); err != nil {
+		return nil, err
 	}
-}
-
-func (c Config) producerOptions() kafkaclient.Options {
-	defaults := connectionDefaults()
-	maps.Copy(defaults, kafka.ConfigMap{
-		"linger.ms":                    0,
-		"queue.buffering.max.messages": math.MaxInt32, // the repository bounds what is under way
-	})
-	options := kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Token: c.OAuthToken, Defaults: defaults, Required: producerRequired(), Logger: c.Logger}
-	if c.ReadOnly { // asking for a producer ID would need the right to write
-		options.User = maps.Clone(c.Kafka)
-		for _, name := range []string{"enable.idempotence", "enable.gapless.guarantee"} {
-			delete(options.User, name)
-			options.Required[name] = false
-		}
-	}
-	return options
-}
-
-func (c Config) consumerOptions() kafkaclient.Options {
-	defaults := connectionDefaults()
-	maps.Copy(defaults, kafka.ConfigMap{
-		"group.id":                   "seenlog", // the client insists on one; the group is never joined
-		"fetch.wait.max.ms":          100,       // a seek waits behind an idle fetch
-		"fetch.error.backoff.ms":     50,
-		"fetch.queue.backoff.ms":     2,
-		"queued.min.messages":        20_000,
-		"queued.max.messages.kbytes": 16 << 10,
-	})
-	return kafkaclient.Options{Brokers: c.Brokers, User: c.Kafka, Token: c.OAuthToken, Defaults: defaults, Required: consumerRequired(), Logger: c.Logger}
+	return c.driver().Open(c.forDriver())
 }

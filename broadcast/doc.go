@@ -11,10 +11,11 @@
 //     ended. Only one goroutine may read at a time.
 //  3. While following, call [Topic.CatchUp] every few seconds. That is what
 //     notices new partitions and a recreated topic.
-//  4. After an error that wraps [ErrBroken], or when a published record has
-//     not come back in time, close, connect anew and start over.
-//  5. [Topic.Close].
+//  4. To write, [Topic.OpenWriter]. When the [Writer] is done, or a record has not
+//     come back in time, close it and only then open another. Reading goes on.
+//  5. After an error that wraps [ErrBroken], close, connect anew and start over.
+//  6. [Topic.Close].
 //
 // Not promised: that a record is stored because Publish returned nil, or that
-// it is not stored because the Topic broke. Only reading it back tells.
+// it is not stored because the Writer ended. Only an [Ack] or reading it back tells.
 package broadcast

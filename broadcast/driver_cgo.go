@@ -2,7 +2,21 @@
 
 package broadcast
 
-import "github.com/confluentinc/confluent-kafka-go/v2/kafka"
+import (
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/driver/librdkafka"
+)
 
 // KafkaSettings are librdkafka's settings, by name.
 type KafkaSettings = kafka.ConfigMap
+
+// Librdkafka returns the driver for confluent-kafka-go, which takes its settings from
+// Config.Kafka. It is the default with cgo. Without cgo it refuses to connect.
+func Librdkafka() Driver {
+	return librdkafka.Driver{}
+}
+
+func defaultDriver() Driver {
+	return Librdkafka()
+}

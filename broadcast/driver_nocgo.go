@@ -2,6 +2,32 @@
 
 package broadcast
 
+import (
+	"errors"
+
+	"github.com/seenlog/seenlog/internal/driver"
+)
+
 // KafkaSettings are librdkafka's settings, by name. Without cgo there is no
 // librdkafka, and any are refused.
 type KafkaSettings = map[string]any
+
+// Librdkafka returns the driver for confluent-kafka-go. This build has no cgo, so it
+// refuses to connect.
+func Librdkafka() Driver {
+	return notBuilt{}
+}
+
+func defaultDriver() Driver {
+	return Librdkafka()
+}
+
+type notBuilt struct{}
+
+func (notBuilt) Check(driver.Config) error {
+	return errors.New("the librdkafka driver needs cgo: build with CGO_ENABLED=1, or leave Driver unset")
+}
+
+func (n notBuilt) Open(cfg driver.Config) (driver.Conn, error) {
+	return nil, n.Check(cfg)
+}

@@ -2,7 +2,9 @@ package broadcast
 
 import (
 	"errors"
+	"fmt"
 
+	"github.com/seenlog/seenlog/internal/driver"
 	"github.com/seenlog/seenlog/internal/record"
 )
 
@@ -25,3 +27,11 @@ var (
 	// ErrClosed reports a call after Close.
 	ErrClosed = errors.New("already closed")
 )
+
+// withGrant adds the cure to an error that comes from a missing right.
+func withGrant(err error, right string) error {
+	if errors.Is(err, driver.ErrUnauthorized) {
+		return fmt.Errorf("%w; grant %s", err, right)
+	}
+	return err
+}

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
 // Follow hands on records as they arrive, from where the last Read ended, until
@@ -48,8 +46,7 @@ func (c *cursor) followOnce(ctx context.Context, receive func([]Record) error) e
 func (c *cursor) assignNewPartitions() error {
 	t := c.topic
 	for p := int32(t.assigned); p < t.Partitions(); p++ {
-		fresh := kafka.TopicPartition{Topic: &t.cfg.Topic, Partition: p, Offset: kafka.OffsetBeginning}
-		if err := t.consumer.IncrementalAssign([]kafka.TopicPartition{fresh}); err != nil {
+		if err := t.reader.Add(p); err != nil {
 			return t.breakOff(err)
 		}
 		c.next = append(c.next, 0)
@@ -58,7 +55,7 @@ func (c *cursor) assignNewPartitions() error {
 	return nil
 }
 
-// checkStall gives up on a consumer that gets none of the records that are known to exist.
+// checkStall gives up on a reader that gets none of the records that are known to exist.
 func (c *cursor) checkStall() error {
 	short := c.topic.progress.shortOfEnds()
 	switch {

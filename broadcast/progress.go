@@ -3,8 +3,10 @@ package broadcast
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
+	"time"
 )
 
 // progress is what the reading goroutine shares with the others: how far it has
@@ -52,13 +54,10 @@ func (p *progress) aimAt(ends []int64) {
 	copy(p.ends, ends)
 }
 
-func (p *progress) lag() (lag int64) {
+func (p *progress) lag() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	for i, end := range p.ends {
-		lag += max(0, end-p.next[i])
-	}
-	return lag
+	return distance(p.next, p.ends)
 }
 
 // shortOfEnds names a partition that is not read to its known end, or is nil.
@@ -68,24 +67,51 @@ func (p *progress) shortOfEnds() error {
 	return shortfall(p.next, p.ends)
 }
 
-func (p *progress) await(ctx context.Context, targets []int64) error {
-	for {
-		p.mu.Lock()
-		short := shortfall(p.next, targets)
-		if short != nil && p.moved == nil {
-			p.moved = make(chan struct{})
-		}
-		moved := p.moved
-		p.mu.Unlock()
-		if short == nil {
+// await waits for the targets, for as long as they keep coming nearer. Records beyond
+// them do not count, or a busy partition would hide one that is stuck.
+func (p *progress) await(ctx context.Context, targets []int64, patience time.Duration) error {
+	stalled := time.NewTimer(patience)
+	defer stalled.Stop()
+	for nearest := int64(math.MaxInt64); ; {
+		left, moved := p.watch(targets)
+		if left == 0 {
 			return nil
 		}
+		if left < nearest {
+			nearest = left
+			stalled.Reset(patience)
+		}
+		var err error
 		select {
 		case <-moved:
+			continue
+		case <-stalled.C:
+			err = errSilence(patience)
 		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", ctx.Err(), short)
+			err = ctx.Err()
+		}
+		if short := shortfall(p.positions(), targets); short != nil {
+			return fmt.Errorf("%w: %w", err, short)
 		}
 	}
+}
+
+// watch returns the distance to the targets, and a channel that is closed at the next move.
+func (p *progress) watch(targets []int64) (int64, <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.moved == nil {
+		p.moved = make(chan struct{})
+	}
+	return distance(p.next, targets), p.moved
+}
+
+// distance counts the offsets that are still to be read before the targets.
+func distance(next, targets []int64) (offsets int64) {
+	for p, target := range targets {
+		offsets += max(0, target-next[p])
+	}
+	return offsets
 }
 
 // shortfall names the first partition that is short of its target, or is nil.

@@ -2,134 +2,188 @@ package broadcast
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
-	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/driver"
 	"github.com/seenlog/seenlog/internal/record"
 )
 
 const (
-	// defaultMaxBatch is librdkafka's batch.size and message.max.bytes, just
-	// under Kafka's default limit.
-	defaultMaxBatch = 1_000_000
 	// recordOverhead bounds all that a batch of one record holds besides IDs.
 	recordOverhead = 256
 	// maxFraming bounds what Kafka adds to a lone record's key, value and header value:
 	// 66 fixed bytes, the header's name, and four lengths of up to three bytes.
 	maxFraming = 66 + len(record.HeaderName) + 4*3
+	// metaFraming bounds what it adds to the second header's value: a name and two lengths.
+	metaFraming = len(record.MetaName) + 1 + 3
 	// Larger records gain no speed, and delay those behind them.
 	maxPayload = 256 << 10
 )
 
 // Publish queues a record for its Partition, and does not wait. Records for one
 // partition are stored in the order of the calls. Each is tried until it is
-// stored or the Topic is closed. If the broker refuses one, the Topic breaks.
+// stored or the Topic is closed. If the broker refuses one, the Topic breaks;
+// with a [Writer] it does not.
 func (t *Topic) Publish(r Record) error {
 	if t.cfg.ReadOnly {
 		return ErrReadOnly
 	}
-	encoded, err := record.Encode(&r)
+	w, err := t.ownWriter()
+	if err != nil {
+		return err
+	}
+	return w.Publish(r)
+}
+
+// MaxPayload returns the most that the IDs of one record may add up to, by
+// EncodedSize, for the client and the broker to take it from Publish.
+func (t *Topic) MaxPayload() int {
+	return payloadLimit(t.maxBatch)
+}
+
+func payloadLimit(maxBatch int) int {
+	return min(maxBatch-recordOverhead, maxPayload)
+}
+
+// Ack says that the record with this Seq in its Token is committed, at an Offset of
+// a Partition. Offset is -1 if the broker did not say, as may happen after a retry.
+type Ack = driver.Ack
+
+// Writer is a producer that fails apart from its Topic, and so can be replaced while
+// reading goes on. It is safe for concurrent use.
+type Writer struct {
+	topic    *Topic
+	out      driver.Writer
+	maxBatch int
+
+	life  context.Context // ends with the Topic's, or before
+	end   context.CancelCauseFunc
+	inUse sync.RWMutex // as the Topic's
+	close func() error
+}
+
+// OpenWriter opens a new producer, fitted to the topic's settings as they are now.
+//
+// onAcks, unless nil, gets the acknowledgements, in order within each partition, on one
+// goroutine. Those under way at a failure may never come. Its slice is valid only during
+// the call. It may take a short lock, which nobody may hold while closing the Writer or
+// the Topic.
+func (t *Topic) OpenWriter(ctx context.Context, onAcks func([]Ack)) (w *Writer, err error) {
+	if t.cfg.ReadOnly {
+		return nil, ErrReadOnly
+	}
+	err = t.use(ctx, func(ctx context.Context) error {
+		if err := t.persist(ctx, t.describeSettings); err != nil && !withheld(err) {
+			return err
+		}
+		w, err = t.openWriter(t.Settings().batchLimit(t.conn.MaxBatch()), onAcks, func(w *Writer, cause error) { w.end(cause) })
+		return err
+	})
+	return w, err
+}
+
+// openOwnWriter opens the writer behind Topic.Publish.
+func (t *Topic) openOwnWriter() (w *Writer, err error) {
+	err = t.use(t.life, func(context.Context) error {
+		w, err = t.openWriter(t.maxBatch, nil, func(_ *Writer, cause error) { _ = t.breakOff(cause) })
+		return err
+	})
+	return w, err
+}
+
+func (t *Topic) openWriter(maxBatch int, onAcks func([]Ack), onFailure func(*Writer, error)) (_ *Writer, err error) {
+	w := &Writer{topic: t, maxBatch: maxBatch}
+	w.life, w.end = context.WithCancelCause(t.life)
+	w.close = sync.OnceValue(w.closeProducer)
+	w.out, err = t.conn.OpenWriter(driver.WriterConfig{
+		MaxBatch: maxBatch, OnAcks: onAcks,
+		OnFailure: func(err error) { onFailure(w, writeFailure(err)) },
+	})
+	if err != nil {
+		w.end(err)
+		return nil, err
+	}
+	t.writers.Store(w, nil)
+	return w, nil
+}
+
+// Publish queues a record for its Partition, and does not wait. Records for one
+// partition are stored in the order of the calls, none twice, and none after one that
+// the broker refused. Each is tried until it is stored or the Writer ends.
+//
+// Once the Writer has ended, the error is Err's. Any other wraps ErrRefused, is about
+// this record alone, and leaves the Writer usable.
+func (w *Writer) Publish(r Record) error {
+	m, err := record.Encode(&r)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrRefused, err)
 	}
-	m := &kafka.Message{
-		TopicPartition: kafka.TopicPartition{Topic: &t.cfg.Topic, Partition: r.Partition},
-		Key:            encoded.Key, Value: encoded.Value, Headers: []kafka.Header{{Key: record.HeaderName, Value: encoded.Header}},
-	}
-	if encoded.Meta != nil {
-		m.Headers = append(m.Headers, kafka.Header{Key: record.MetaName, Value: encoded.Meta})
-	}
-	// Left to the broker, one long ID would break the Topic for every caller.
-	if size := maxFraming + len(m.Key) + len(m.Value) + len(m.Headers[0].Value); size > t.maxBatch {
+	// Left to the broker, one long ID would end the Writer for every caller.
+	if size := batchSize(&m); size > w.maxBatch {
 		return fmt.Errorf("%w: a record of up to %d bytes is over the limit of %d; raise the topic's max.message.bytes "+
-			"or the client's message.max.bytes", ErrRefused, size, t.maxBatch)
+			"or the client's message.max.bytes", ErrRefused, size, w.maxBatch)
 	}
 
-	t.inUse.RLock()
-	defer t.inUse.RUnlock()
-	if t.life.Err() != nil {
-		return context.Cause(t.life)
+	w.inUse.RLock()
+	defer w.inUse.RUnlock()
+	if w.life.Err() != nil {
+		return w.Err()
 	}
-	// A fatal error is about to break the Topic, with a better account of the cause.
-	if err := t.producer.Produce(m, nil); err != nil && !kafkaclient.HasCode(err, kafka.ErrFatal) {
-		return fmt.Errorf("%w: %w", ErrRefused, withFix(err))
+	if err := w.out.Write(m, r.Token.Seq); err != nil {
+		return refusal(err)
 	}
 	return nil
 }
 
-// MaxPayload returns the most that the IDs of one record may add up to, by
-// EncodedSize, for the client and the broker to take it.
-func (t *Topic) MaxPayload() int {
-	return min(t.maxBatch-recordOverhead, maxPayload)
+// batchSize bounds the size of a batch that holds one message.
+func batchSize(m *record.Message) int {
+	size := maxFraming + len(m.Key) + len(m.Value) + len(m.Header)
+	if m.Meta != nil {
+		size += metaFraming + len(m.Meta)
+	}
+	return size
 }
 
-func (t *Topic) openProducer(options kafkaclient.Options) error {
-	opened := make(chan struct{})
-	defer close(opened)
-	producer, err := kafkaclient.NewProducer(options, func(event kafka.Event) {
-		<-opened // an event can come before t.producer is set
-		t.onProducerEvent(event)
-	})
-	if err != nil {
-		return err
-	}
-	t.producer = producer
-	t.admin, err = kafka.NewAdminClientFromProducer(producer.Producer)
-	return err
+// MaxPayload is like Topic.MaxPayload, by the topic's settings when the Writer was opened.
+func (w *Writer) MaxPayload() int {
+	return payloadLimit(w.maxBatch)
 }
 
-// fitBatches replaces the producer if the topic would refuse its batches as too
-// large, which only a connected client can find out.
-func (t *Topic) fitBatches() error {
-	clientLimit := sizeLimit(t.cfg.Kafka["message.max.bytes"], defaultMaxBatch)
-	t.maxBatch = sizeLimit(t.settings["max.message.bytes"], clientLimit)
-	if t.maxBatch == clientLimit || t.cfg.ReadOnly {
-		return nil
-	}
-	if err := t.producer.Close(); err != nil {
-		return err
-	}
-	options := t.cfg.producerOptions()
-	options.Defaults["batch.size"] = t.maxBatch
-	return t.openProducer(options)
+// Done is closed when the Writer ends: the broker refused a write, the producer failed,
+// the Topic broke, or either was closed. The Writer must still be closed.
+func (w *Writer) Done() <-chan struct{} {
+	return w.life.Done()
 }
 
-// onProducerEvent breaks the Topic when a write fails. A refusal also shows as a gapless
-// error and as purged records, but only the refused record's report has the broker's code.
-func (t *Topic) onProducerEvent(event kafka.Event) {
-	var err error
-	switch event := event.(type) {
-	case kafka.Error:
-		if event.IsFatal() {
-			err = event
-		}
-	case *kafka.Message:
-		err = event.TopicPartition.Error
-	}
-	if err != nil && !kafkaclient.HasCode(err, kafka.ErrGaplessGuarantee, kafka.ErrPurgeQueue, kafka.ErrPurgeInflight) {
-		_ = t.breakOff(writeError(t.producer.Explain(err)))
-	}
+// Err says why the Writer ended, or is nil. It wraps ErrRefused if the broker refused
+// a write, and ErrBroken only if the Topic broke.
+func (w *Writer) Err() error {
+	return context.Cause(w.life)
 }
 
-func writeError(err error) error {
-	if kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed,
-		kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge, kafka.ErrInvalidRecord,
-		kafka.ErrInvalidTimestamp, kafka.ErrPolicyViolation, kafka.ErrInvalidRequiredAcks,
-		kafka.ErrUnsupportedCompressionType, kafka.ErrUnsupportedForMessageFormat) {
-		return fmt.Errorf("%w: %w", ErrRefused, withFix(err))
+// Close drops what is not yet delivered. Once it has returned nil, the producer sends
+// nothing more and onAcks is not called again. What it had sent may yet be stored.
+func (w *Writer) Close() error {
+	return w.close()
+}
+
+func (w *Writer) closeProducer() error {
+	w.end(ErrClosed)
+	w.inUse.Lock()
+	defer w.inUse.Unlock()
+	defer w.topic.writers.Delete(w)
+	return w.out.Close()
+}
+
+func writeFailure(err error) error {
+	if errors.Is(err, driver.ErrRefused) {
+		return refusal(err)
 	}
 	return fmt.Errorf("a write failed: %w", err)
 }
 
-// withFix adds the likely cure to an error from a write.
-func withFix(err error) error {
-	switch {
-	case kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed):
-		return fmt.Errorf("%w; grant Write on the topic", err)
-	case kafkaclient.HasCode(err, kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge):
-		return fmt.Errorf("%w; set the client's message.max.bytes no higher than the topic's max.message.bytes, and both above the longest ID", err)
-	}
-	return err
+func refusal(err error) error {
+	return fmt.Errorf("%w: %w", ErrRefused, withGrant(err, "Write on the topic"))
 }

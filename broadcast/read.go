@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/seenlog/seenlog/internal/driver"
 )
 
 // suspiciousSilence is how long Read waits for records before it asks whether
@@ -55,10 +55,10 @@ type replay struct {
 }
 
 func (r *replay) run(ctx context.Context) error {
-	if err := r.topic.consumer.Assign(r.all()); err != nil {
+	if err := r.topic.reader.Assign(r.next); err != nil {
 		return err
 	}
-	r.topic.assigned = len(r.next)
+	r.topic.assigned, r.topic.fetched = len(r.next), driver.Batch{}
 	for !r.markComplete() {
 		if err := r.handOn(); err != nil {
 			return err
@@ -68,7 +68,7 @@ func (r *replay) run(ctx context.Context) error {
 		}
 		records, err := r.poll(ctx)
 		if err == nil && len(records) == 0 {
-			records, err = r.onSilence(ctx)
+			err = r.onSilence(ctx)
 		}
 		if err != nil {
 			return err
@@ -84,14 +84,6 @@ func (r *replay) run(ctx context.Context) error {
 		return err
 	}
 	return r.topic.checkIdentity(ctx)
-}
-
-func (r *replay) all() []kafka.TopicPartition {
-	partitions := make([]kafka.TopicPartition, len(r.next))
-	for p := range partitions {
-		partitions[p] = r.at(int32(p))
-	}
-	return partitions
 }
 
 func (r *replay) markComplete() (all bool) {
@@ -122,33 +114,26 @@ func (r *replay) throttle() (err error) {
 	for p := 0; p < len(r.paused) && err == nil; p++ {
 		switch {
 		case !r.paused[p] && r.merger.crowded(p):
-			r.paused[p], err = true, r.topic.consumer.Pause([]kafka.TopicPartition{r.at(int32(p))})
+			r.paused[p], err = true, r.topic.reader.Pause(int32(p))
 		case r.paused[p] && r.merger.lanes[p].empty():
-			r.paused[p], err = false, r.topic.consumer.Resume([]kafka.TopicPartition{r.at(int32(p))})
+			r.paused[p], err = false, r.topic.reader.Resume(int32(p))
 		}
 	}
 	return err
 }
 
-// onSilence finds out why no record came. It may return gaps.
-func (r *replay) onSilence(ctx context.Context) ([]Record, error) {
-	// Transaction markers move the position without a message, and steady
-	// traffic of them holds back the end-of-partition event.
-	positions, err := r.topic.consumer.Position(r.all())
-	if err != nil {
-		return nil, err
-	}
-	for _, position := range positions {
-		r.skipTo(position.Partition, int64(position.Offset))
-	}
+// onSilence finds out why no record came.
+func (r *replay) onSilence(ctx context.Context) error {
 	switch silence := time.Since(r.movedAt); {
-	case len(r.records) > 0:
-		return r.records, nil
 	case silence > r.topic.cfg.timeout():
-		return nil, r.topic.consumer.Explain(fmt.Errorf("no record came for %v: %w", r.topic.cfg.timeout(), context.DeadlineExceeded))
+		return r.topic.conn.Explain(errSilence(r.topic.cfg.timeout()))
 	case silence > suspiciousSilence && time.Since(r.checkedAt) > suspiciousSilence:
 		r.checkedAt = time.Now()
-		return nil, r.topic.checkIdentity(ctx)
+		return r.topic.checkIdentity(ctx)
 	}
-	return nil, nil
+	return nil
+}
+
+func errSilence(length time.Duration) error {
+	return fmt.Errorf("no record came for %v: %w", length, context.DeadlineExceeded)
 }

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/seenlog/seenlog/internal/driver"
 )
 
 const (
@@ -44,7 +44,7 @@ func (s *Spec) check() error {
 	return errors.Join(faults...)
 }
 
-func (s *Spec) specification(topic string) kafka.TopicSpecification {
+func (s *Spec) settled() driver.Spec {
 	config := map[string]string{
 		"cleanup.policy":         "compact,delete", // unique keys never compact away
 		"retention.ms":           milliseconds(max(defaultRetention, s.MinRetention)),
@@ -55,12 +55,7 @@ func (s *Spec) specification(topic string) kafka.TopicSpecification {
 	// An empty value leaves the setting to the broker: some services refuse some settings.
 	maps.DeleteFunc(config, func(_, value string) bool { return value == "" })
 	const brokerDefault = -1
-	return kafka.TopicSpecification{
-		Topic:             topic,
-		NumPartitions:     cmp.Or(s.Partitions, 1),
-		ReplicationFactor: cmp.Or(s.ReplicationFactor, brokerDefault),
-		Config:            config,
-	}
+	return driver.Spec{Partitions: cmp.Or(s.Partitions, 1), ReplicationFactor: cmp.Or(s.ReplicationFactor, brokerDefault), Settings: config}
 }
 
 func milliseconds(d time.Duration) string {
@@ -94,10 +89,10 @@ func (s Settings) duration(name string) (time.Duration, bool) {
 	return time.Duration(min(ms, math.MaxInt64/int64(time.Millisecond))) * time.Millisecond, err == nil
 }
 
-// sizeLimit reads a size in bytes from a setting, and is at most limit.
-func sizeLimit(setting any, limit int) int {
-	if size, err := strconv.Atoi(fmt.Sprint(setting)); err == nil && size > 0 {
-		return min(size, limit)
+// batchLimit returns the size of the largest batch that both the topic and a client take.
+func (s Settings) batchLimit(clientLimit int) int {
+	if size, err := strconv.Atoi(s["max.message.bytes"]); err == nil && size > 0 {
+		return min(size, clientLimit)
 	}
-	return limit
+	return clientLimit
 }

@@ -8,22 +8,49 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/driver"
 )
+
+const (
+	// settingsAge is how old the settings get before CatchUp describes them anew.
+	settingsAge = 30 * time.Second
+	// settingsPatience is how long CatchUp waits for them, since it can do without.
+	settingsPatience = 2 * time.Second
+)
+
+// Description is what the cluster says of a topic: its ID, the Leader, Replicas and ISR
+// of each of its Partitions, and this client's Rights; or else an Err.
+type Description = driver.Description
+
+// Describe asks about a topic once, and never creates it. It fails, with the likely
+// cause, if the cluster does not answer. What the cluster has against the topic is in
+// the description's Err.
+func Describe(ctx context.Context, cfg Config) (found Description, err error) {
+	conn, err := cfg.open()
+	if err != nil {
+		return found, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, cfg.timeout())
+	defer cancel()
+	err = conn.Guard(ctx, func(ctx context.Context) error {
+		found, err = conn.Describe(ctx)
+		return conn.Explain(err)
+	})
+	return found, errors.Join(err, conn.Close())
+}
 
 // setUp finds the topic, or creates it. It never alters one that exists.
 func (t *Topic) setUp(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, t.cfg.timeout())
 	defer cancel()
 
-	var found kafka.TopicDescription
+	var found Description
 	describe := func(ctx context.Context) (err error) {
 		found, err = t.describe(ctx)
 		return err
 	}
-	err := t.producer.Guard(ctx, func(ctx context.Context) error { return t.persist(ctx, describe) })
+	err := t.conn.Guard(ctx, func(ctx context.Context) error { return t.persist(ctx, describe) })
 	if errors.Is(err, ErrTopicMissing) && t.cfg.Create != nil && !t.cfg.ReadOnly {
 		if err := t.create(ctx); err != nil {
 			return err
@@ -34,11 +61,11 @@ func (t *Topic) setUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.id = found.TopicID.String()
+	t.id = found.ID
 	t.progress.grow(len(found.Partitions))
 
 	err = t.persist(ctx, t.describeSettings)
-	if kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed, kafka.ErrUnsupportedFeature) {
+	if withheld(err) {
 		t.cfg.Logger.Warn().Err(err).Str("topic", t.cfg.Topic).
 			Msg("cannot check the state topic's settings; grant DescribeConfigs on it")
 		return nil
@@ -46,61 +73,61 @@ func (t *Topic) setUp(ctx context.Context) error {
 	return err
 }
 
-func (t *Topic) describe(ctx context.Context) (kafka.TopicDescription, error) {
-	result, err := t.admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames([]string{t.cfg.Topic}))
-	var found kafka.TopicDescription
-	if err == nil {
-		found, err = only(result.TopicDescriptions)
-	}
-	if err == nil {
-		err = failure(found.Error)
-	}
-	switch {
-	case kafkaclient.HasCode(err, kafka.ErrUnknownTopicOrPart):
+func (t *Topic) describe(ctx context.Context) (Description, error) {
+	found, err := t.conn.Describe(ctx)
+	if errors.Is(found.Err, driver.ErrMissing) {
 		return found, fmt.Errorf("%w: %q; check the name, or let a writer create it", ErrTopicMissing, t.cfg.Topic)
-	case kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed):
-		return found, fmt.Errorf("describe topic %q: %w; grant Read and Write on it", t.cfg.Topic, err)
-	case err != nil:
-		return found, fmt.Errorf("describe topic %q: %w", t.cfg.Topic, err)
+	}
+	if err = errors.Join(err, found.Err); err != nil {
+		return found, fmt.Errorf("describe topic %q: %w", t.cfg.Topic, withGrant(err, "Read and Write on it"))
 	}
 	return found, nil
 }
 
 func (t *Topic) create(ctx context.Context) error {
-	err := t.persist(ctx, func(ctx context.Context) error {
-		results, err := t.admin.CreateTopics(ctx, []kafka.TopicSpecification{t.cfg.Create.specification(t.cfg.Topic)})
-		if err != nil {
-			return err
-		}
-		result, err := only(results)
-		return errors.Join(err, failure(result.Error))
-	})
+	err := t.persist(ctx, func(ctx context.Context) error { return t.conn.Create(ctx, t.cfg.Create.settled()) })
 	switch {
 	case err == nil:
 		t.cfg.Logger.Info().Str("topic", t.cfg.Topic).Msg("created the state topic")
-	case kafkaclient.HasCode(err, kafka.ErrTopicAlreadyExists): // another replica was first
-	case kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed):
-		return fmt.Errorf("create topic %q: %w; grant Create on it, or create it beforehand", t.cfg.Topic, err)
-	default:
-		return fmt.Errorf("create topic %q: %w", t.cfg.Topic, err)
+	case !errors.Is(err, driver.ErrExists): // another replica may be first
+		return fmt.Errorf("create topic %q: %w", t.cfg.Topic, withGrant(err, "Create on it, or create it beforehand"))
 	}
 	return nil
 }
 
+// describeSettings keeps the last settings if it fails.
 func (t *Topic) describeSettings(ctx context.Context) error {
-	results, err := t.admin.DescribeConfigs(ctx, []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: t.cfg.Topic}})
-	var result kafka.ConfigResourceResult
-	if err == nil {
-		result, err = only(results)
-	}
-	if err = errors.Join(err, failure(result.Error)); err != nil {
+	settings, err := t.conn.Settings(ctx)
+	t.settingsMu.Lock()
+	defer t.settingsMu.Unlock()
+	t.settingsAt = time.Now()
+	if err != nil {
 		return fmt.Errorf("describe the settings of topic %q: %w", t.cfg.Topic, err)
 	}
-	t.settings = Settings{}
-	for name, entry := range result.Config {
-		t.settings[name] = entry.Value
-	}
+	t.settings = settings
 	return nil
+}
+
+func (t *Topic) refreshSettings(ctx context.Context) {
+	t.settingsMu.Lock()
+	due := time.Since(t.settingsAt) > settingsAge
+	if due {
+		t.settingsAt = time.Now() // one of several callers asks
+	}
+	t.settingsMu.Unlock()
+	if !due {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, settingsPatience)
+	defer cancel()
+	if err := t.describeSettings(ctx); err != nil {
+		t.cfg.Logger.Debug().Err(t.conn.Explain(err)).Msg("keeping the state topic's last known settings")
+	}
+}
+
+// withheld reports whether the broker will not describe settings to this client.
+func withheld(err error) bool {
+	return errors.Is(err, driver.ErrUnauthorized) || errors.Is(err, driver.ErrUnsupported)
 }
 
 // persist repeats a request through faults that pass, such as a leader
@@ -111,10 +138,11 @@ func (t *Topic) persist(ctx context.Context, request func(context.Context) error
 	pauses := &backoff.ExponentialBackOff{
 		InitialInterval: 10 * time.Millisecond, MaxInterval: 500 * time.Millisecond, Multiplier: 2, RandomizationFactor: 0.5,
 	}
+	passing = append(passing, driver.ErrPassing)
 	var last error
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		last = request(ctx)
-		if last == nil || passes(last, passing) {
+		if last == nil || slices.ContainsFunc(passing, func(target error) bool { return errors.Is(last, target) }) {
 			return struct{}{}, last
 		}
 		return struct{}{}, backoff.Permanent(last)
@@ -122,30 +150,5 @@ func (t *Topic) persist(ctx context.Context, request func(context.Context) error
 	if err != nil && !errors.Is(last, err) {
 		last = fmt.Errorf("%w: %w", err, last)
 	}
-	return t.producer.Explain(last)
-}
-
-func passes(err error, passing []error) bool {
-	return slices.ContainsFunc(passing, func(target error) bool { return errors.Is(err, target) }) ||
-		kafkaclient.HasCode(err, kafka.ErrTransport, kafka.ErrTimedOut, kafka.ErrTimedOutQueue, kafka.ErrAllBrokersDown,
-			kafka.ErrDestroy, kafka.ErrDestroyBroker, kafka.ErrRequestTimedOut, kafka.ErrNetworkException,
-			kafka.ErrLeaderNotAvailable, kafka.ErrNotLeaderForPartition, kafka.ErrOffsetNotAvailable,
-			kafka.ErrUnknownTopicOrPart, kafka.ErrUnknownTopic, kafka.ErrUnknownPartition, kafka.ErrUnknownTopicID,
-			kafka.ErrFencedLeaderEpoch, kafka.ErrUnknownLeaderEpoch, kafka.ErrNotController,
-			kafka.ErrReplicaNotAvailable, kafka.ErrBrokerNotAvailable, kafka.ErrKafkaStorageError)
-}
-
-// failure turns the client's "no error" value into nil.
-func failure(err kafka.Error) error {
-	if err.Code() == kafka.ErrNoError {
-		return nil
-	}
-	return err
-}
-
-func only[T any](answers []T) (answer T, err error) {
-	if len(answers) != 1 {
-		return answer, fmt.Errorf("the broker gave %d answers to one question", len(answers))
-	}
-	return answers[0], nil
+	return t.conn.Explain(last)
 }

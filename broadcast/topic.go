@@ -5,43 +5,51 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"golang.org/x/sync/errgroup"
 
-	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/driver"
 )
 
 // Topic is a connection to one incarnation of a state topic.
 //
-// librdkafka crashes if a client is closed while it is in use. So every method
+// A client may crash if it is closed while it is in use. So every method
 // that touches a client holds inUse for reading and ends soon after life does,
 // and Close ends life before it takes inUse for writing.
-//
-// Questions about offsets go through the producer. A broker serves a connection
-// in order, so through the consumer they would wait behind its idle fetch.
 type Topic struct {
 	cfg      Config
+	conn     driver.Conn
 	id       string // Kafka's topic ID, which tells incarnations apart
-	settings Settings
-	maxBatch int
-
-	producer *kafkaclient.Producer
-	admin    *kafka.AdminClient
-	consumer *kafkaclient.Consumer
-	assigned int // how many partitions the consumer reads; the reading goroutine owns it
+	maxBatch int    // for Publish
 	progress progress
+
+	settingsMu sync.Mutex
+	settings   Settings
+	settingsAt time.Time
+
+	ownWriter func() (*Writer, error) // opened by the first Publish
+	writers   sync.Map                // the open ones, as keys
+
+	// The reading goroutine owns these.
+	reader   driver.Reader
+	assigned int          // how many partitions it reads
+	fetched  driver.Batch // what is left of the last poll
 
 	life  context.Context // its cause is ErrClosed or wraps ErrBroken
 	end   context.CancelCauseFunc
 	inUse sync.RWMutex
+	close func() error
 }
 
 // Connect opens clients, finds or creates the topic, and describes it.
 func Connect(ctx context.Context, cfg Config) (*Topic, error) {
-	if err := cfg.Check(); err != nil {
+	conn, err := cfg.open()
+	if err != nil {
 		return nil, err
 	}
-	t := &Topic{cfg: cfg}
+	t := &Topic{cfg: cfg, conn: conn}
+	t.ownWriter, t.close = sync.OnceValues(t.openOwnWriter), sync.OnceValue(t.closeClients)
 	t.life, t.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	if err := t.connect(ctx); err != nil {
 		return nil, errors.Join(err, t.Close())
@@ -49,17 +57,15 @@ func Connect(ctx context.Context, cfg Config) (*Topic, error) {
 	return t, nil
 }
 
-func (t *Topic) connect(ctx context.Context) (err error) {
-	if err := t.openProducer(t.cfg.producerOptions()); err != nil {
+func (t *Topic) connect(ctx context.Context) error {
+	reader, err := t.conn.OpenReader()
+	if err != nil {
 		return err
 	}
-	if t.consumer, err = kafkaclient.NewConsumer(t.cfg.consumerOptions()); err != nil {
-		return err
-	}
-	if err := t.setUp(ctx); err != nil {
-		return err
-	}
-	return t.fitBatches()
+	t.reader = reader
+	err = t.setUp(ctx)
+	t.maxBatch = t.Settings().batchLimit(t.conn.MaxBatch())
+	return err
 }
 
 // Name returns the topic's name.
@@ -67,9 +73,11 @@ func (t *Topic) Name() string {
 	return t.cfg.Topic
 }
 
-// Settings returns the topic's settings as they were at Connect. The caller must
-// not change them.
+// Settings returns the topic's settings as last seen: at Connect, at OpenWriter, and
+// about every 30 s by CatchUp. The caller must not change them.
 func (t *Topic) Settings() Settings {
+	t.settingsMu.Lock()
+	defer t.settingsMu.Unlock()
 	return t.settings
 }
 
@@ -86,7 +94,7 @@ func (t *Topic) Lag() int64 {
 // ConnectionFault returns why a connection to a broker last failed, if that was
 // within the last minute. It may explain a timeout.
 func (t *Topic) ConnectionFault() error {
-	return t.producer.RecentFault()
+	return t.conn.RecentFault()
 }
 
 // use runs fn while the clients are open, and cancels it when life ends.
@@ -112,21 +120,23 @@ func (t *Topic) breakOff(reason error) error {
 	return context.Cause(t.life)
 }
 
-// Close ends the calls under way, drops what is not yet delivered, and closes
-// the clients. A client that will not close is abandoned, with an error.
+// Close ends the calls under way, drops what is not yet delivered, and closes the
+// clients and every Writer. A client that will not close is abandoned, with an error.
 func (t *Topic) Close() error {
+	return t.close()
+}
+
+func (t *Topic) closeClients() error {
 	t.end(ErrClosed)
 	t.inUse.Lock()
 	defer t.inUse.Unlock()
 
-	var producerErr, consumerErr error
-	var closing sync.WaitGroup
-	if t.producer != nil {
-		closing.Go(func() { producerErr = t.producer.Close() })
+	var closing errgroup.Group
+	for w := range t.writers.Range {
+		closing.Go(w.(*Writer).Close)
 	}
-	if t.consumer != nil {
-		closing.Go(func() { consumerErr = t.consumer.Close() })
+	if t.reader != nil {
+		closing.Go(t.reader.Close)
 	}
-	closing.Wait()
-	return errors.Join(producerErr, consumerErr)
+	return errors.Join(closing.Wait(), t.conn.Close())
 }

@@ -1,6 +1,7 @@
 package kafkaclient
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -40,6 +41,7 @@ func NewProducer(o Options, onEvent func(kafka.Event)) (*Producer, error) {
 		pumps.stop()
 		return nil, fmt.Errorf("bad Kafka settings: %w", health.Explain(err))
 	}
+	pumps.startTokens(o, client, health)
 	pumps.running.Go(func() {
 		for event := range client.Events() {
 			if fault, ok := event.(kafka.Error); ok {
@@ -86,6 +88,7 @@ func NewConsumer(o Options) (*Consumer, error) {
 		pumps.stop()
 		return nil, fmt.Errorf("bad Kafka settings: %w", health.Explain(err))
 	}
+	pumps.startTokens(o, client, health)
 	instance := settings["group.instance.id"]
 	return &Consumer{Consumer: client, Health: health, pumps: pumps, static: instance != nil && instance != ""}, nil
 }
@@ -127,12 +130,14 @@ func (c *Consumer) holdsPartitions() bool {
 	return len(partitions) > 0
 }
 
-// pumps are the goroutines that drain one client's channels.
+// pumps are the goroutines that drain one client's channels, and that supply its tokens.
 type pumps struct {
 	logs    chan kafka.LogEvent
 	running sync.WaitGroup
 	once    sync.Once
 	closed  error
+
+	stopTokens func()
 }
 
 func prepare(o Options) (kafka.ConfigMap, *Health, *pumps, error) {
@@ -141,7 +146,7 @@ func prepare(o Options) (kafka.ConfigMap, *Health, *pumps, error) {
 		return nil, nil, nil, err
 	}
 	health := &Health{redactor: newRedactor(settings), servers: fmt.Sprint(settings[bootstrapServers])}
-	p := &pumps{logs: make(chan kafka.LogEvent, 64)}
+	p := &pumps{logs: make(chan kafka.LogEvent, 64), stopTokens: func() {}}
 	settings["go.logs.channel.enable"] = true
 	settings["go.logs.channel"] = p.logs
 	p.running.Go(func() {
@@ -150,10 +155,24 @@ func prepare(o Options) (kafka.ConfigMap, *Health, *pumps, error) {
 				health.noteHangUp(line.Message)
 			}
 			o.Logger.WithLevel(level(line)).Str("client", line.Name).Str("tag", line.Tag).
-				Msg(health.redactor.Replace(line.Message))
+				Msg(health.redactor.redact(line.Message))
 		}
 	})
 	return settings, health, p, nil
+}
+
+func (p *pumps) startTokens(o Options, client kafka.Handle, health *Health) {
+	if o.Token == nil {
+		return
+	}
+	health.noteToken(time.Time{}, errTokenPending)
+	ctx, cancel := context.WithCancel(context.Background())
+	var supplying sync.WaitGroup
+	supplying.Go(func() { o.supplyTokens(ctx, client, health) })
+	p.stopTokens = func() {
+		cancel()
+		supplying.Wait()
+	}
 }
 
 func (p *pumps) stop() {
@@ -165,6 +184,7 @@ func (p *pumps) closeClient(closeClient func() error) error {
 	p.once.Do(func() {
 		done := make(chan error, 1)
 		go func() {
+			p.stopTokens()
 			err := closeClient()
 			p.stop()
 			done <- err

@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// A name can resolve to several addresses, of which the first may refuse.
+	// A name can resolve to several addresses, of which the first may refuse. A token
+	// source may fail once.
 	refusedGrace = 2 * time.Second
 	// An address that swallows packets gives no error at all.
 	silentGrace = 10 * time.Second
@@ -25,13 +26,17 @@ const (
 // Health remembers why a client's connections fail. librdkafka reports that
 // in events and keeps trying, while the calls that wait only time out.
 type Health struct {
-	redactor redactor
+	redactor *redactor
 	servers  string
 
 	allDown atomic.Bool
 	mu      sync.Mutex
 	fault   error
 	faultAt time.Time
+
+	// With a token source, tokenFault is why there is no token after tokenExpiry.
+	tokenFault  error
+	tokenExpiry time.Time
 }
 
 // Note takes an error event from the client.
@@ -47,7 +52,7 @@ func (h *Health) Note(event kafka.Error) {
 		return
 	case code == kafka.ErrAuthentication, code == kafka.ErrSaslAuthenticationFailed,
 		code == kafka.ErrTransport && strings.Contains(text, "SASL authentication error"):
-		fix = "check sasl.mechanism, the user name and the password"
+		fix = "check sasl.mechanism, the user name and the password or token"
 	case code == kafka.ErrSsl:
 		fix = "check ssl.ca.location, the client certificate and that the port speaks TLS"
 	case code == kafka.ErrTransport, code == kafka.ErrResolve:
@@ -57,7 +62,7 @@ func (h *Health) Note(event kafka.Error) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.fault, h.faultAt = fmt.Errorf("%w; %s", kafka.NewError(code, h.redactor.Replace(text), false), fix), time.Now()
+	h.fault, h.faultAt = fmt.Errorf("%w; %s", kafka.NewError(code, h.redactor.redact(text), false), fix), time.Now()
 }
 
 // noteHangUp takes a logged disconnection. When a broker hangs up on a client
@@ -68,9 +73,31 @@ func (h *Health) noteHangUp(line string) {
 	}
 }
 
+// noteToken takes the outcome of asking for a token.
+func (h *Health) noteToken(expiry time.Time, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.tokenFault = err; err == nil {
+		h.tokenFault, h.tokenExpiry = errTokenPending, expiry
+	}
+}
+
+// missingToken says why the client has no valid token, if it needs one.
+func (h *Health) missingToken() error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if time.Now().Before(h.tokenExpiry) {
+		return nil
+	}
+	return h.tokenFault
+}
+
 // RecentFault returns the last connection fault with its likely fix, if it is
 // recent enough to explain anything.
 func (h *Health) RecentFault() error {
+	if fault := h.missingToken(); fault != nil {
+		return fault
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if time.Since(h.faultAt) > faultMemory {
@@ -124,9 +151,11 @@ func (h *Health) awaitHopeless(ctx context.Context) error {
 		case <-ticker.C:
 		}
 		fault, waited := h.RecentFault(), time.Since(start)
+		noToken := h.missingToken()
+		refused := h.allDown.Load() || noToken != nil && !errors.Is(noToken, errTokenPending)
 		switch {
 		case HasCode(fault, kafka.ErrAuthentication, kafka.ErrSaslAuthenticationFailed, kafka.ErrSsl),
-			fault != nil && (waited > refusedGrace && h.allDown.Load() || waited > silentGrace):
+			fault != nil && (waited > refusedGrace && refused || waited > silentGrace):
 			return fault
 		case waited > silentGrace:
 			return fmt.Errorf("no answer in %v; check the broker addresses, security.protocol and any firewall", silentGrace)

@@ -29,6 +29,9 @@ type Options struct {
 	// Required always apply, and User may only repeat them. A nil value means
 	// that the setting must stay unset.
 	Required kafka.ConfigMap
+	// Overrides apply last, whatever User says: for a setting that is right for the
+	// user's other clients. A nil value unsets it.
+	Overrides kafka.ConfigMap
 	// Token, if set, supplies the tokens for SASL/OAUTHBEARER.
 	Token  oauth.Source
 	Logger zerolog.Logger
@@ -55,6 +58,7 @@ func (o Options) settle() (kafka.ConfigMap, error) {
 		settings[name] = user[given]
 	}
 	maps.Copy(settings, o.Required)
+	maps.Copy(settings, o.Overrides)
 	maps.DeleteFunc(settings, func(_ string, value kafka.ConfigValue) bool { return value == nil })
 
 	if len(o.Brokers) > 0 {
@@ -63,7 +67,7 @@ func (o Options) settle() (kafka.ConfigMap, error) {
 	if servers, _ := settings[bootstrapServers].(string); strings.Trim(servers, ", ") == "" {
 		faults = append(faults, errors.New("no brokers: give at least one host:port"))
 	}
-	return settings, errors.Join(faults...)
+	return settings, errors.Join(append(faults, o.checkToken(settings))...)
 }
 
 func (o Options) refusal(given, name string, value kafka.ConfigValue) error {
@@ -110,6 +114,8 @@ func canonical(name string) string {
 		return "linger.ms"
 	case "delivery.timeout.ms":
 		return "message.timeout.ms"
+	case "sasl.mechanism":
+		return "sasl.mechanisms"
 	case "retries":
 		return "message.send.max.retries"
 	}

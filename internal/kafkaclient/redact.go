@@ -5,29 +5,51 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// redactor hides the values of secret settings in text that librdkafka wrote.
+// keptTokens is how many of the latest tokens are hidden. A connection may still be
+// logging in with the one before the last.
+const keptTokens = 2
+
+// redactor hides secret settings and tokens in text that librdkafka or a broker wrote.
 type redactor struct {
-	*strings.Replacer
+	mu       sync.Mutex
+	settings []string
+	tokens   []string
 }
 
-func newRedactor(settings kafka.ConfigMap) redactor {
-	var secrets []string
+func newRedactor(settings kafka.ConfigMap) *redactor {
+	r := &redactor{}
 	for name, value := range settings {
 		if text := fmt.Sprint(value); isSecret(name) && text != "" {
-			secrets = append(secrets, text)
+			r.settings = append(r.settings, text)
 		}
 	}
+	return r
+}
+
+func (r *redactor) addToken(token string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !slices.Contains(r.tokens, token) {
+		r.tokens = append(r.tokens[max(0, len(r.tokens)+1-keptTokens):], token)
+	}
+}
+
+func (r *redactor) redact(text string) string {
+	r.mu.Lock()
+	secrets := slices.Concat(r.settings, r.tokens)
+	r.mu.Unlock()
 	// Longest first, or a secret that starts with another would keep its tail.
 	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
 	var pairs []string
 	for _, secret := range secrets {
 		pairs = append(pairs, secret, "[redacted]")
 	}
-	return redactor{strings.NewReplacer(pairs...)}
+	return strings.NewReplacer(pairs...).Replace(text)
 }
 
 func isSecret(name string) bool {
@@ -37,8 +59,8 @@ func isSecret(name string) bool {
 }
 
 // clean returns err with no secret in its text.
-func (r redactor) clean(err error) error {
-	if text := r.Replace(err.Error()); text != err.Error() {
+func (r *redactor) clean(err error) error {
+	if text := r.redact(err.Error()); text != err.Error() {
 		return redactedError{text, err}
 	}
 	return err

@@ -1,0 +1,133 @@
+package librdkafka
+
+import (
+	"context"
+	"slices"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/driver"
+	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/record"
+)
+
+// A batch ends at whichever of these it reaches first.
+const (
+	maxPolled      = 256
+	maxPolledBytes = 256 << 10
+)
+
+type reader struct {
+	conn     *conn
+	consumer *kafkaclient.Consumer
+	assigned []kafka.TopicPartition
+	paused   map[int32]bool
+	batch    driver.Batch
+}
+
+func (c *conn) OpenReader() (driver.Reader, error) {
+	consumer, err := kafkaclient.NewConsumer(readerOptions(c.cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &reader{conn: c, consumer: consumer, paused: map[int32]bool{}}, nil
+}
+
+func (r *reader) Assign(from []int64) error {
+	for p := range r.paused { // a pause outlasts an assignment
+		if err := r.Resume(p); err != nil {
+			return err
+		}
+	}
+	r.assigned = r.assigned[:0]
+	for p, offset := range from {
+		r.assigned = append(r.assigned, r.conn.at(int32(p), kafka.Offset(offset)))
+	}
+	return r.consumer.Assign(r.assigned)
+}
+
+func (r *reader) Add(partition int32) error {
+	r.assigned = append(r.assigned, r.conn.at(partition, kafka.OffsetBeginning))
+	return r.consumer.IncrementalAssign(r.assigned[partition:])
+}
+
+func (r *reader) Pause(partition int32) error {
+	r.paused[partition] = true
+	return r.consumer.Pause(r.assigned[partition : partition+1])
+}
+
+func (r *reader) Resume(partition int32) error {
+	delete(r.paused, partition)
+	return r.consumer.Resume(r.assigned[partition : partition+1])
+}
+
+func (r *reader) Poll(context.Context) (driver.Batch, error) {
+	r.batch.Messages, r.batch.Reached = slices.Delete(r.batch.Messages, 0, len(r.batch.Messages)), r.batch.Reached[:0]
+	wait, bytes := int(driver.PollWait.Milliseconds()), 0
+	for events := 0; events < maxPolled && bytes < maxPolledBytes; events, wait = events+1, 0 {
+		var err error
+		switch event := r.consumer.Poll(wait).(type) {
+		case nil:
+			if events == 0 {
+				err = r.takePositions()
+			}
+			return r.batch, err
+		case *kafka.Message:
+			bytes += len(event.Value)
+			err = r.takeMessage(event)
+		case kafka.PartitionEOF: // a tail that was compacted away shows only here
+			r.reach(kafka.TopicPartition(event))
+		case kafka.Error:
+			err = r.takeError(event)
+		}
+		if err != nil {
+			return driver.Batch{}, err
+		}
+	}
+	return r.batch, nil
+}
+
+func (r *reader) takeMessage(event *kafka.Message) error {
+	at := event.TopicPartition
+	m := record.Message{Partition: at.Partition, Offset: int64(at.Offset), Time: event.Timestamp, Key: event.Key, Value: event.Value}
+	for _, header := range event.Headers {
+		m.SetHeader(header.Key, header.Value)
+	}
+	r.batch.Messages = append(r.batch.Messages, m)
+	return driver.Classify(at.Error, driver.ErrLost)
+}
+
+// takePositions finds transaction markers. They move the position without a message,
+// and steady traffic of them holds back the end-of-partition event.
+func (r *reader) takePositions() error {
+	positions, err := r.consumer.Position(r.assigned)
+	for _, position := range positions {
+		r.reach(position)
+	}
+	return driver.Classify(err, driver.ErrLost)
+}
+
+func (r *reader) reach(at kafka.TopicPartition) {
+	if at.Offset >= 0 {
+		r.batch.Reached = append(r.batch.Reached, driver.Position{Partition: at.Partition, Offset: int64(at.Offset)})
+	}
+}
+
+// takeError lets pass what librdkafka recovers from by itself. That includes a
+// missing right to the group, which is never joined.
+func (r *reader) takeError(event kafka.Error) error {
+	r.conn.Note(event)
+	err := r.consumer.Explain(event)
+	switch code := event.Code(); {
+	case event.IsFatal(), code == kafka.ErrAutoOffsetReset, code == kafka.ErrOffsetOutOfRange, code == kafka.ErrLogTruncation:
+		return driver.Classify(err, driver.ErrLost)
+	case code == kafka.ErrTopicAuthorizationFailed:
+		return classify(err)
+	}
+	r.conn.cfg.Logger.Debug().Err(err).Msg("passing fault while reading the state topic")
+	return nil
+}
+
+func (r *reader) Close() error {
+	return r.consumer.Close()
+}

@@ -1,0 +1,116 @@
+package librdkafka
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/driver"
+	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/record"
+)
+
+// maxAcks bounds the acknowledgements that are handed on together.
+const maxAcks = 512
+
+type writer struct {
+	conn     *conn
+	cfg      driver.WriterConfig
+	producer *kafkaclient.Producer
+	failed   atomic.Bool
+	acks     []driver.Ack // reported and not yet handed on; the goroutine of events owns it
+
+	mu      sync.Mutex // keeps unacked in the producer's order
+	unacked unacked
+	message kafka.Message // reused, since the producer copies it
+}
+
+func (c *conn) OpenWriter(cfg driver.WriterConfig) (driver.Writer, error) {
+	w := &writer{conn: c, cfg: cfg, unacked: unacked{}}
+	opened := make(chan struct{})
+	defer close(opened)
+	awaitOpen := sync.OnceFunc(func() { <-opened }) // an event can come before w.producer is set
+	var err error
+	w.producer, err = kafkaclient.NewProducer(writerOptions(c.cfg, cfg), func(event kafka.Event) {
+		awaitOpen()
+		w.onEvent(event)
+	})
+	if err != nil {
+		return nil, err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.writers = append(c.writers, w)
+	return w, nil
+}
+
+func (w *writer) Write(m record.Message, seq uint64) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.failed.Load() {
+		return nil
+	}
+	out := &w.message
+	out.TopicPartition, out.Key, out.Value = w.conn.at(m.Partition, 0), m.Key, m.Value
+	out.Headers = append(out.Headers[:0], kafka.Header{Key: record.HeaderName, Value: m.Header})
+	if m.Meta != nil {
+		out.Headers = append(out.Headers, kafka.Header{Key: record.MetaName, Value: m.Meta})
+	}
+	switch err := w.producer.Produce(out, nil); {
+	case err == nil && w.cfg.OnAcks != nil:
+		w.unacked.push(m.Partition, seq)
+	case err != nil && !kafkaclient.HasCode(err, kafka.ErrFatal): // an event gives a better account of that
+		return classifyWrite(err)
+	}
+	return nil
+}
+
+func (w *writer) onEvent(event kafka.Event) {
+	switch event := event.(type) {
+	case kafka.Error:
+		w.conn.Note(event)
+		if event.IsFatal() {
+			w.fail(event)
+		}
+	case *kafka.Message:
+		if at := event.TopicPartition; at.Error != nil {
+			w.fail(at.Error)
+		} else if w.cfg.OnAcks != nil && !w.failed.Load() { // a failure upsets the order of reports
+			w.acks = append(w.acks, driver.Ack{Partition: at.Partition, Offset: int64(at.Offset)})
+		}
+	}
+	if len(w.acks) >= maxAcks || len(w.producer.Events()) == 0 {
+		w.handOnAcks()
+	}
+}
+
+func (w *writer) handOnAcks() {
+	if len(w.acks) == 0 {
+		return
+	}
+	w.mu.Lock()
+	w.unacked.match(w.acks)
+	w.mu.Unlock()
+	w.cfg.OnAcks(w.acks)
+	w.acks = w.acks[:0]
+}
+
+// fail stops the writer. A refusal also shows as a gapless error and as purged
+// records, but only the refused record's report has the broker's code.
+func (w *writer) fail(err error) {
+	w.failed.Store(true)
+	w.handOnAcks()
+	if !kafkaclient.HasCode(err, kafka.ErrGaplessGuarantee, kafka.ErrPurgeQueue, kafka.ErrPurgeInflight) {
+		w.cfg.OnFailure(classifyWrite(w.producer.Explain(err)))
+	}
+}
+
+func (w *writer) Close() error {
+	c := w.conn
+	c.mu.Lock()
+	c.writers = slices.DeleteFunc(c.writers, func(other *writer) bool { return other == w })
+	c.mu.Unlock()
+	return w.producer.Close()
+}
