@@ -5,7 +5,9 @@ import (
 	"fmt"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/protocol"
 	"github.com/seenlog/seenlog/internal/record"
+	"github.com/seenlog/seenlog/internal/window"
 )
 
 // Add marks an ID as seen. It returns true for at most one call across all
@@ -22,18 +24,18 @@ func (r *Repository) add(ctx context.Context, scope, id string) (bool, error) {
 		return false, err
 	}
 	id = record.Scoped(scope, id)
-	key := r.hasher.of(id)
+	key := r.hasher.Key(id)
 	if !r.cfg.ReadOnly && ctx.Err() == nil {
 		now := r.now()
 		r.mu.Lock()
-		duplicate := now.mono < r.trustUntil && r.core.isDuplicate(key, now.wall)
+		duplicate := now.Mono < r.trustUntil && r.core.IsDuplicate(key, now.Wall)
 		r.mu.Unlock()
 		if duplicate {
 			return false, nil
 		}
 	}
 	var first [1]bool
-	err := r.addAll(ctx, []string{id}, []fingerprint{key}, first[:])
+	err := r.addAll(ctx, []string{id}, []window.Key{key}, first[:])
 	return first[0], err
 }
 
@@ -50,13 +52,13 @@ func (r *Repository) addBatch(ctx context.Context, scope string, ids []string) (
 		return nil, err
 	}
 	first := make([]bool, len(ids))
-	if err := r.addAll(ctx, ids, r.hasher.ofAll(ids), first); err != nil {
+	if err := r.addAll(ctx, ids, r.hasher.Keys(ids), first); err != nil {
 		return nil, err
 	}
 	return first, nil
 }
 
-func (r *Repository) addAll(ctx context.Context, ids []string, keys []fingerprint, first []bool) error {
+func (r *Repository) addAll(ctx context.Context, ids []string, keys []window.Key, first []bool) error {
 	if err := r.enterToWrite(ctx); err != nil {
 		return err
 	}
@@ -64,7 +66,7 @@ func (r *Repository) addAll(ctx context.Context, ids []string, keys []fingerprin
 
 	err := r.awaitRoom(ctx)
 	// A new ID needs no Sync: its own record is one.
-	if now := r.now(); err == nil && now.mono >= r.trustUntil && r.core.containsAny(keys, now.wall) {
+	if now := r.now(); err == nil && now.Mono >= r.trustUntil && r.core.ContainsAny(keys, now.Wall) {
 		err = r.sync(ctx)
 	}
 	if err != nil {
@@ -73,26 +75,26 @@ func (r *Repository) addAll(ctx context.Context, ids []string, keys []fingerprin
 
 	r.adding.Add(1)
 	defer r.adding.Done()
-	k := r.core.startAdd(ids, keys, r.now().wall)
+	k := r.core.StartAdd(ids, keys, r.now().Wall)
 	if err := r.writeAll(ctx, k); err != nil {
-		r.core.giveUpAdd(k)
+		r.core.GiveUpAdd(k)
 		return r.failure("add", k, err)
 	}
-	for i := range k.ops {
-		first[i] = k.ops[i].result
+	for i := range first {
+		first[i] = k.Result(i)
 	}
-	r.core.leave(k)
+	r.core.Leave(k)
 	return nil
 }
 
 // writeAll sends a call's prepared writes round by round, and reads them back.
-func (r *Repository) writeAll(ctx context.Context, k *call) error {
+func (r *Repository) writeAll(ctx context.Context, k *protocol.Call) error {
 	for next := 0; ; {
-		next = r.core.submitSome(k, next)
-		if err := r.await(ctx, k, r.cfg.Timeout); err != nil || next == len(k.ops) {
+		next = r.core.SubmitSome(k, next)
+		if err := r.await(ctx, k, r.cfg.Timeout); err != nil || next == k.Len() {
 			return err
 		}
-		if err := r.awaitRoomIn(ctx, k.epoch); err != nil {
+		if err := r.awaitRoomIn(ctx, k.Epoch); err != nil {
 			return err
 		}
 	}
@@ -109,12 +111,12 @@ func (r *Repository) contains(ctx context.Context, scope, id string) (bool, erro
 		return false, err
 	}
 	id = record.Scoped(scope, id)
-	key := r.hasher.of(id)
+	key := r.hasher.Key(id)
 	if ctx.Err() == nil {
 		now := r.now()
 		r.mu.Lock()
-		trusted := now.mono < r.trustUntil
-		found := trusted && r.core.contains(key, now.wall)
+		trusted := now.Mono < r.trustUntil
+		found := trusted && r.core.Contains(key, now.Wall)
 		r.mu.Unlock()
 		if trusted {
 			return found, nil
@@ -128,5 +130,5 @@ func (r *Repository) contains(ctx context.Context, scope, id string) (bool, erro
 	if err := r.sync(ctx); err != nil {
 		return false, err
 	}
-	return r.core.contains(key, r.now().wall), nil
+	return r.core.Contains(key, r.now().Wall), nil
 }

@@ -3,7 +3,6 @@ package repository
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/seenlog/seenlog/broadcast"
 )
@@ -31,41 +30,10 @@ func (r *Repository) announceGroup(ctx context.Context, scope, group string) ([]
 	if err := r.awaitRoom(ctx); err != nil {
 		return nil, fmt.Errorf("announce on state topic %q: %w", r.cfg.Topic, err)
 	}
-	k := r.core.submitOwner(&owner)
-	defer r.core.leave(k)
+	k := r.core.SubmitOwner(&owner)
+	defer r.core.Leave(k)
 	if err := r.await(ctx, k, r.cfg.Timeout); err != nil {
 		return nil, fmt.Errorf("announce on state topic %q: %w", r.cfg.Topic, err)
 	}
-	return r.core.otherGroups(owner), nil
-}
-
-// maxOwners bounds the announcements that are remembered.
-const maxOwners = 4096
-
-// submitOwner always uses partition 0, so that of two announcers the later reads the earlier.
-func (c *core) submitOwner(owner *broadcast.Owner) *call {
-	k := c.newCall(1)
-	k.ops[0].action, k.owner = broadcast.Marker, owner
-	c.submitTo(0, &k.ops[0])
-	return k
-}
-
-func (c *core) noteOwner(owner *broadcast.Owner) {
-	if owner == nil {
-		return
-	}
-	if len(c.owners) == maxOwners { // those that still run will soon announce again
-		clear(c.owners)
-	}
-	c.owners[*owner] = struct{}{}
-}
-
-func (c *core) otherGroups(own broadcast.Owner) (groups []string) {
-	for owner := range c.owners {
-		if owner.Scope == own.Scope && owner != own {
-			groups = append(groups, owner.Group)
-		}
-	}
-	slices.Sort(groups)
-	return groups
+	return r.core.OtherGroups(owner), nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/protocol"
 )
 
 // These tests run in virtual time, on a log in memory that they can cut off.
@@ -114,9 +115,9 @@ func TestFullQueuePushesBack(t *testing.T) {
 		log.cutOff.Store(true)
 		var callers sync.WaitGroup
 		var failed atomic.Int32
-		const batches = maxPending/maxRound + 3
+		const batches = protocol.MaxPending/protocol.MaxRound + 3
 		for batch := range batches {
-			ids := make([]string, maxRound)
+			ids := make([]string, protocol.MaxRound)
 			for i := range ids {
 				ids[i] = fmt.Sprint(batch, "/", i)
 			}
@@ -127,8 +128,8 @@ func TestFullQueuePushesBack(t *testing.T) {
 			})
 		}
 		synctest.Wait()
-		if pending := r.Stats().Pending; pending != maxPending {
-			t.Errorf("%d writes are pending, want %d", pending, maxPending)
+		if pending := r.Stats().Pending; pending != protocol.MaxPending {
+			t.Errorf("%d writes are pending, want %d", pending, protocol.MaxPending)
 		}
 		if callers.Wait(); failed.Load() != batches {
 			t.Errorf("%d of %d calls timed out", failed.Load(), batches)
@@ -189,7 +190,7 @@ func TestWorkDoesNotStartOnAClaimThatWinsTooLate(t *testing.T) {
 		r.mu.Unlock()
 		close(log.pass)
 		call.Wait()
-		if r.Close(); r.core.leases.byID.len != 0 {
+		if r.Close(); r.Stats().CacheCounter != 2 {
 			t.Error("the lease was not released")
 		}
 	})
@@ -210,6 +211,39 @@ func TestCloseDoesNotWaitForeverForWork(t *testing.T) {
 		}
 		if err := <-result; !errors.Is(err, ErrClosed) || !errors.Is(err, ErrUnknownOutcome) {
 			t.Errorf("the late work got %v", err)
+		}
+	})
+}
+
+// stalling holds up the caller that goes to sleep on it, as a busy scheduler might.
+type stalling struct {
+	context.Context
+	resume chan struct{}
+}
+
+func (s stalling) Done() <-chan struct{} {
+	<-s.resume
+	return nil
+}
+
+func TestReplayWaitsForACallerThatWakesLate(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, log := openUnreliable(t, Config{}, 0)
+		opened := *log.asked
+		replayedWithinAnHour := func() bool {
+			time.Sleep(time.Hour)
+			synctest.Wait()
+			return !log.asked.Equal(opened)
+		}
+		log.cutOff.Store(true)
+		ctx := stalling{t.Context(), make(chan struct{})}
+		go func() { _, _ = r.Add(ctx, "a") }()
+		if replayedWithinAnHour() {
+			t.Error("the replay began before the caller had given up its wins")
+		}
+		close(ctx.resume)
+		if !replayedWithinAnHour() {
+			t.Error("the replay never began")
 		}
 	})
 }

@@ -9,6 +9,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"time"
+
+	"github.com/seenlog/seenlog/internal/protocol"
 )
 
 const (
@@ -74,7 +76,7 @@ func (r *Repository) doBatch(ctx context.Context, scope string, ids []string, wo
 	if work == nil {
 		return outcomes, errNoWork
 	}
-	keys := r.hasher.ofAll(ids)
+	keys := r.hasher.Keys(ids)
 	if err := r.enterToWrite(ctx); err != nil {
 		return outcomes, err
 	}
@@ -83,9 +85,9 @@ func (r *Repository) doBatch(ctx context.Context, scope string, ids []string, wo
 		return outcomes, err
 	}
 
-	j := r.core.startJob(ids, keys, outcomes, r.now().wall)
-	defer r.core.endJob(j)
-	if !r.core.advance(j, r.now().wall) {
+	j := r.core.StartBatch(ids, keys, outcomes, r.now().Wall)
+	defer r.core.EndBatch(j)
+	if !r.core.Advance(j, r.now().Wall) {
 		return outcomes, nil
 	}
 	ctx, cancel := linked(ctx, r.work)
@@ -98,7 +100,7 @@ func (r *Repository) doBatch(ctx context.Context, scope string, ids []string, wo
 		if h == nil {
 			return outcomes, nil
 		}
-		if err := r.runRound(ctx, h, work); err != nil || !r.core.advance(j, r.now().wall) {
+		if err := r.runRound(ctx, h, work); err != nil || !r.core.Advance(j, r.now().Wall) {
 			return outcomes, err
 		}
 	}
@@ -110,7 +112,7 @@ func (r *Repository) prepareLeases(ctx context.Context) error {
 	if err := r.awaitReady(ctx); err != nil {
 		return fmt.Errorf("claim on state topic %q: %w", r.cfg.Topic, err)
 	}
-	if r.leaseFault == nil && r.now().mono >= r.trustUntil {
+	if r.leaseFault == nil && r.now().Mono >= r.trustUntil {
 		if err := r.sync(ctx); err != nil {
 			return err
 		}
@@ -130,27 +132,27 @@ func linked(ctx, other context.Context) (context.Context, context.CancelFunc) {
 
 // acquire waits and claims until the job holds leases. It returns nil if the
 // job's other IDs all turn out to be duplicates.
-func (r *Repository) acquire(ctx context.Context, j *job) (*holding, error) {
-	lastVerdict := r.now().mono
+func (r *Repository) acquire(ctx context.Context, j *protocol.LeaseBatch) (*protocol.HeldLeases, error) {
+	lastVerdict := r.now().Mono
 	for {
-		err := r.awaitRoomIn(ctx, j.epoch)
+		err := r.awaitRoomIn(ctx, j.Epoch)
 		if err = cmp.Or(r.hindrance(ctx, j), err); err != nil {
 			return nil, err
 		}
 		now := r.now()
-		if !r.core.advance(j, now.wall) {
+		if !r.core.Advance(j, now.Wall) {
 			return nil, nil
 		}
-		claim, waitUntil := r.core.claimNext(j, now)
+		claim, waitUntil := r.core.ClaimNext(j, now)
 		if claim == nil {
-			_ = r.pause(ctx, j.wake, waitUntil-now.mono) // hindrance reports an ended context
-			lastVerdict = r.now().mono
+			_ = r.pause(ctx, j.Wake, waitUntil-now.Mono) // hindrance reports an ended context
+			lastVerdict = r.now().Mono
 			continue
 		}
 
 		err = r.await(ctx, claim, r.cfg.Timeout)
 		after := r.now()
-		h := r.core.collect(j, claim, now.mono, after)
+		h := r.core.Collect(j, claim, now.Mono, after)
 		if err := r.hindrance(ctx, j); err != nil {
 			if h != nil {
 				_ = r.settle(context.WithoutCancel(ctx), h) // there is no add to fail
@@ -161,29 +163,29 @@ func (r *Repository) acquire(ctx context.Context, j *job) (*holding, error) {
 			return h, nil
 		}
 		switch {
-		case err == nil && after.mono < now.mono+r.cfg.LeaseTerm:
-			lastVerdict = after.mono
+		case err == nil && after.Mono < now.Mono+r.cfg.LeaseTerm:
+			lastVerdict = after.Mono
 		case err == nil:
 			err = fmt.Errorf("%w: a round trip took %v; lengthen the lease term of %v",
-				ErrLeaseLost, after.mono-now.mono, r.cfg.LeaseTerm)
+				ErrLeaseLost, after.Mono-now.Mono, r.cfg.LeaseTerm)
 		}
 		passing := errors.Is(err, ErrLeaseLost) || isInterruption(err)
-		if err != nil && (!passing || after.mono > lastVerdict+r.cfg.Timeout) {
+		if err != nil && (!passing || after.Mono > lastVerdict+r.cfg.Timeout) {
 			return nil, err
 		}
-		if j.setbacks > 0 {
-			_ = r.pause(ctx, nil, jitter(j.setbacks))
+		if j.Setbacks > 0 {
+			_ = r.pause(ctx, nil, jitter(j.Setbacks))
 		}
 	}
 }
 
 // hindrance returns why a job may not go on. Close and a rebuild cancel its context
 // too, but come first, or the caller would take them for its own cancellation.
-func (r *Repository) hindrance(ctx context.Context, j *job) error {
+func (r *Repository) hindrance(ctx context.Context, j *protocol.LeaseBatch) error {
 	switch {
 	case r.refusal() != nil:
 		return r.refusal()
-	case j.epoch != r.core.epoch:
+	case j.Epoch != r.core.Epoch:
 		return r.rebuiltFor
 	case ctx.Err() != nil:
 		return withCause(ctx)
@@ -197,8 +199,8 @@ func jitter(tries int) time.Duration {
 }
 
 // runRound runs work under the leases, and settles them however it ends.
-func (r *Repository) runRound(ctx context.Context, h *holding, work batchWork) (err error) {
-	held := slices.Clone(h.positions)
+func (r *Repository) runRound(ctx context.Context, h *protocol.HeldLeases, work batchWork) (err error) {
+	held := slices.Clone(h.Positions)
 	leased := r.keep(ctx, h)
 	r.unlock()
 	defer func() {
@@ -217,32 +219,32 @@ func (r *Repository) runRound(ctx context.Context, h *holding, work batchWork) (
 	return work(leased, held, func(position int) {
 		r.mu.Lock()
 		defer r.unlock()
-		r.core.markDone(h, position)
+		r.core.MarkDone(h, position)
 	})
 }
 
 // settle releases what is not done and waits for the adds. It sends them again
 // after a fault, since an add that is lost means work that is repeated.
-func (r *Repository) settle(ctx context.Context, h *holding) error {
-	r.core.endWork(h, r.now().mono)
+func (r *Repository) settle(ctx context.Context, h *protocol.HeldLeases) error {
+	r.core.EndWork(h, r.now().Mono)
 	limit := min(releaseWait, r.cfg.LeaseTerm)
-	if h.hasUnstored() {
+	if h.HasUnstored() {
 		limit = r.cfg.Timeout
 	}
-	deadline := r.now().mono + limit
+	deadline := r.now().Mono + limit
 	for tries := 1; ; tries++ {
-		err := r.await(ctx, h.settlement, limit)
-		if !r.core.endSettlement(h) {
+		err := r.await(ctx, h.Settlement, limit)
+		if !r.core.EndSettlement(h) {
 			return nil
 		}
 		_ = r.pause(ctx, nil, jitter(tries)) // the context is detached
-		if limit = deadline - r.now().mono; limit > 0 {
+		if limit = deadline - r.now().Mono; limit > 0 {
 			_ = r.waitFor(ctx, limit, func() bool { return r.ready || r.refusal() != nil })
 		}
-		if limit = deadline - r.now().mono; limit <= 0 || !r.ready {
+		if limit = deadline - r.now().Mono; limit <= 0 || !r.ready {
 			return fmt.Errorf("the work is done, but storing that on state topic %q failed: %w: %w",
 				r.cfg.Topic, ErrUnknownOutcome, cmp.Or(r.refusal(), err, r.rebuiltFor))
 		}
-		r.core.settleAgain(h, r.now().wall)
+		r.core.SettleAgain(h, r.now().Wall)
 	}
 }

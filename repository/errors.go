@@ -35,9 +35,4 @@ var (
 	ErrLeasesUnsafe = errors.New("leases are not safe on this topic")
 )
 
-var (
-	errGap       = errors.New("the state topic has a gap in its offsets, which may hide a rival")
-	errNotStored = errors.New("a later record was read back, and this one was not")
-	errRebuilt   = fmt.Errorf("%w, and rebuilt the cache", broadcast.ErrBroken)
-	errRehashed  = errors.New("the partition count by which IDs are hashed has changed")
-)
+var errRebuilt = fmt.Errorf("%w, and rebuilt the cache", broadcast.ErrBroken)

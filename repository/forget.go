@@ -11,6 +11,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/protocol"
 	"github.com/seenlog/seenlog/internal/record"
 )
 
@@ -216,7 +217,7 @@ func (f *forgetting) gather(r *broadcast.Record) {
 }
 
 func (f *forgetting) removeGathered(ctx context.Context) error {
-	for ids := range slices.Chunk(slices.Sorted(maps.Keys(f.gathered)), maxRound) {
+	for ids := range slices.Chunk(slices.Sorted(maps.Keys(f.gathered)), protocol.MaxRound) {
 		if !f.opts.DryRun {
 			if _, err := f.repo.removeAll(ctx, ids); err != nil {
 				return err

@@ -3,7 +3,6 @@ package repository
 import (
 	"crypto/sha256"
 	"fmt"
-	"hash/maphash"
 	"slices"
 	"strings"
 
@@ -24,34 +23,6 @@ func FitID(text string) string {
 		return text
 	}
 	return fmt.Sprintf("%s%x", hashedPrefix, sha256.Sum256([]byte(text)))
-}
-
-// fingerprint stands for an ID in memory. It holds no pointer for the collector
-// to follow, and has the same size for any ID.
-type fingerprint struct {
-	high, low uint64
-}
-
-// hasher makes fingerprints. Its seeds are random, so nobody can prepare IDs
-// that collide.
-type hasher struct {
-	high, low maphash.Seed
-}
-
-func newHasher() hasher {
-	return hasher{maphash.MakeSeed(), maphash.MakeSeed()}
-}
-
-func (h hasher) of(id string) fingerprint {
-	return fingerprint{maphash.String(h.high, id), maphash.String(h.low, id)}
-}
-
-func (h hasher) ofAll(ids []string) []fingerprint {
-	keys := make([]fingerprint, len(ids))
-	for i, id := range ids {
-		keys[i] = h.of(id)
-	}
-	return keys
 }
 
 // storedIDs checks a caller's IDs, and returns them as the topic holds them. It never changes ids.

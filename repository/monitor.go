@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/protocol"
 )
 
 // Every function here but enter is called with r.mu held, and all but leave and
@@ -55,15 +56,15 @@ func (r *Repository) refusal() error {
 // unlock acts on what the core has asked for, and drops the lock.
 func (r *Repository) unlock() {
 	c := r.core
-	for _, wake := range c.woken {
+	for _, wake := range c.Woken {
 		signal(wake)
 	}
-	clear(c.woken)
-	c.woken = c.woken[:0]
-	if c.due && c.waking == 0 {
+	clear(c.Woken)
+	c.Woken = c.Woken[:0]
+	if c.Due && c.Waking == 0 {
 		signal(r.flushDue)
 	}
-	if r.full && c.hasRoom() || r.closing && r.callers == 0 && c.pending == 0 {
+	if r.full && c.HasRoom() || r.closing && r.callers == 0 && c.Pending == 0 {
 		r.full = false
 		r.announce()
 	}
@@ -149,16 +150,16 @@ func (r *Repository) awaitRoom(ctx context.Context) error {
 
 // awaitRoomIn is awaitRoom for a call that has begun, and so cannot outlast its epoch.
 func (r *Repository) awaitRoomIn(ctx context.Context, epoch int) error {
-	err := r.awaitTurn(ctx, func() bool { return epoch != r.core.epoch || r.takesMore() })
-	if epoch != r.core.epoch {
+	err := r.awaitTurn(ctx, func() bool { return epoch != r.core.Epoch || r.takesMore() })
+	if epoch != r.core.Epoch {
 		return cmp.Or(r.refusal(), r.rebuiltFor)
 	}
 	return err
 }
 
 func (r *Repository) takesMore() bool {
-	r.full = r.full || !r.core.hasRoom()
-	return r.ready && r.core.hasRoom()
+	r.full = r.full || !r.core.HasRoom()
+	return r.ready && r.core.HasRoom()
 }
 
 func (r *Repository) awaitTurn(ctx context.Context, turn func() bool) error {
@@ -169,23 +170,23 @@ func (r *Repository) awaitTurn(ctx context.Context, turn func() bool) error {
 }
 
 // await waits until all that a call has submitted is read back.
-func (r *Repository) await(ctx context.Context, k *call, limit time.Duration) error {
-	if k.finished() {
-		return k.err
+func (r *Repository) await(ctx context.Context, k *protocol.Call, limit time.Duration) error {
+	if k.Finished() {
+		return k.Err
 	}
 	timer := time.NewTimer(limit)
 	defer timer.Stop()
-	for !k.finished() {
-		k.asleep = true
-		err := r.sleep(ctx, k.wake, timer)
-		if !k.asleep {
-			r.core.waking--
+	for !k.Finished() {
+		k.Asleep = true
+		err := r.sleep(ctx, k.Wake, timer)
+		if !k.Asleep {
+			r.core.Waking--
 		}
-		if k.asleep = false; err != nil && !k.finished() {
+		if k.Asleep = false; err != nil && !k.Finished() {
 			return r.explain(err, limit)
 		}
 	}
-	return k.err
+	return k.Err
 }
 
 // explain adds what is known about why a wait ended.
@@ -205,9 +206,9 @@ func (r *Repository) explain(err error, limit time.Duration) error {
 
 // failure words the error of a write, which is of unknown outcome once any of its
 // records may be stored.
-func (r *Repository) failure(verb string, k *call, err error) error {
-	neverLeft := len(k.ops) == 1 && errors.Is(err, broadcast.ErrRefused) && !errors.Is(err, broadcast.ErrBroken)
-	if k.sent && !neverLeft {
+func (r *Repository) failure(verb string, k *protocol.Call, err error) error {
+	neverLeft := k.Len() == 1 && errors.Is(err, broadcast.ErrRefused) && !errors.Is(err, broadcast.ErrBroken)
+	if k.Sent && !neverLeft {
 		err = fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
 	}
 	return fmt.Errorf("%s on state topic %q: %w", verb, r.cfg.Topic, err)

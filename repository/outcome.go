@@ -1,28 +1,20 @@
 package repository
 
-import "fmt"
+import "github.com/seenlog/seenlog/internal/protocol"
 
-// Outcome is what became of one position in DoBatch.
-type Outcome uint8
+// Outcome is what became of one position in DoBatch. Its String method gives its name in lower case.
+type Outcome = protocol.Outcome
 
 const (
 	// Unfinished means that the work did not run, or ran and was not done. The ID
 	// is not marked.
-	Unfinished Outcome = iota
+	Unfinished = protocol.Unfinished
 	// Duplicate means that the ID was seen before.
-	Duplicate
+	Duplicate = protocol.Duplicate
 	// Done means that the work was done and the ID's add is stored.
-	Done
+	Done = protocol.Done
 	// Unstored means that the work was done and the ID's add could not be
 	// confirmed. Do not acknowledge the message yet. To mark the ID without
 	// repeating the work, call Add.
-	Unstored
+	Unstored = protocol.Unstored
 )
-
-// String returns the outcome's name in lower case.
-func (o Outcome) String() string {
-	if names := [...]string{"unfinished", "duplicate", "done", "unstored"}; int(o) < len(names) {
-		return names[o]
-	}
-	return fmt.Sprintf("outcome(%d)", uint8(o))
-}

@@ -25,7 +25,7 @@ func (r *Repository) remove(ctx context.Context, scope, id string) (bool, error)
 
 // removeAll returns how many of the stored IDs were there.
 func (r *Repository) removeAll(ctx context.Context, ids []string) (removed int, err error) {
-	keys := r.hasher.ofAll(ids)
+	keys := r.hasher.Keys(ids)
 	if err := r.enterToWrite(ctx); err != nil {
 		return 0, err
 	}
@@ -34,13 +34,13 @@ func (r *Repository) removeAll(ctx context.Context, ids []string) (removed int, 
 		return 0, fmt.Errorf("remove on state topic %q: %w", r.cfg.Topic, err)
 	}
 
-	k := r.core.startEach(broadcast.Remove, ids, keys, r.now().wall)
-	defer r.core.leave(k)
+	k := r.core.StartEach(broadcast.Remove, ids, keys, r.now().Wall)
+	defer r.core.Leave(k)
 	if err := r.writeAll(ctx, k); err != nil {
 		return 0, r.failure("remove", k, err)
 	}
-	for i := range k.ops {
-		if k.ops[i].result {
+	for i := range ids {
+		if k.Result(i) {
 			removed++
 		}
 	}
@@ -58,8 +58,8 @@ func (r *Repository) Clear(ctx context.Context) error {
 		return fmt.Errorf("clear on state topic %q: %w", r.cfg.Topic, err)
 	}
 
-	k := r.core.submitEverywhere(broadcast.Clear)
-	defer r.core.leave(k)
+	k := r.core.SubmitEverywhere(broadcast.Clear)
+	defer r.core.Leave(k)
 	if err := r.await(ctx, k, r.cfg.Timeout); err != nil {
 		return r.failure("clear", k, err)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/protocol"
 )
 
 // replay rebuilds the core from the end of the log.
@@ -16,21 +17,21 @@ func (r *Repository) replay(ctx context.Context, log stateLog) error {
 		return err
 	}
 	r.mu.Lock()
-	before := r.core.counts
+	before, evictions := r.core.Counts, r.core.Window.Evictions
 	r.unlock()
 	for again := true; again; {
 		r.mu.Lock()
-		r.core.reset(int32(len(plan.ends)))
-		r.core.counts.applied, r.core.counts.skipped, r.core.counts.evictions = before.applied, before.skipped, before.evictions
+		r.core.Reset(int32(len(plan.Ends)), errRebuilt)
+		r.core.Counts.Applied, r.core.Counts.Skipped, r.core.Window.Evictions = before.Applied, before.Skipped, evictions
 		r.unlock()
 
-		r.cfg.OnProgress(plan.progress())
-		err := log.Read(ctx, plan.from, plan.ends, func(records []broadcast.Record) error {
+		r.reportProgress(plan)
+		err := log.Read(ctx, plan.From, plan.Ends, func(records []broadcast.Record) error {
 			for i := range records {
-				plan.note(&records[i])
+				plan.Note(&records[i])
 			}
 			r.apply(records)
-			r.cfg.OnProgress(plan.progress())
+			r.reportProgress(plan)
 			return nil
 		})
 		if err != nil {
@@ -38,13 +39,13 @@ func (r *Repository) replay(ctx context.Context, log stateLog) error {
 		}
 
 		r.mu.Lock()
-		again = plan.widen(r.core.cache.lru.Len(), r.core.newestEvicted)
+		again = plan.Widen(r.core.Window.Len(), r.core.Window.NewestEvicted)
 		r.unlock()
 	}
 	return nil
 }
 
-func (r *Repository) planReplay(ctx context.Context, log stateLog) (*suffix, error) {
+func (r *Repository) planReplay(ctx context.Context, log stateLog) (*protocol.ReplayPlan, error) {
 	now := time.Now().Add(time.Duration(r.skew.Load()) * time.Millisecond)
 	starts, err := log.Starts(ctx)
 	if err != nil {
@@ -65,17 +66,22 @@ func (r *Repository) planReplay(ctx context.Context, log stateLog) (*suffix, err
 			return nil, err
 		}
 	}
-	return newSuffix(starts, ends, unexpired, leasesFrom, r.cfg.Capacity), nil
+	return protocol.NewReplayPlan(starts, ends, unexpired, leasesFrom, r.cfg.Capacity), nil
+}
+
+func (r *Repository) reportProgress(plan *protocol.ReplayPlan) {
+	read, total := plan.Progress()
+	r.cfg.OnProgress(Progress{read, total})
 }
 
 // apply hands records to the core.
 func (r *Repository) apply(records []broadcast.Record) {
 	r.mu.Lock()
-	now := r.now().mono
+	now := r.now().Mono
 	for i := range records {
-		r.core.apply(&records[i], now)
+		r.core.Apply(&records[i], now)
 	}
-	horizon := r.core.counts.horizon
+	horizon := r.core.Window.Horizon
 	warn := r.ready && !r.warnedHorizon && horizon > 0 && horizon < time.Minute && (r.cfg.TTL == 0 || horizon < r.cfg.TTL)
 	r.warnedHorizon = r.warnedHorizon || warn
 	r.unlock()

@@ -12,6 +12,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/protocol"
+	"github.com/seenlog/seenlog/internal/window"
 )
 
 // closeGrace is how long Close lets calls finish and store their results.
@@ -42,7 +44,7 @@ type Repository struct {
 	// one publishes them, and one probes. A fourth replaces them when it breaks.
 
 	cfg     Config
-	hasher  hasher
+	hasher  window.Hasher
 	connect connector
 	born    time.Time
 	// skew is what to add to this machine's clock to get the log's, in milliseconds.
@@ -57,7 +59,7 @@ type Repository struct {
 	adding sync.WaitGroup
 
 	mu   sync.Mutex
-	core *core
+	core *protocol.Replica
 	log  stateLog
 	// ready says that the cache is replayed and writes can go out.
 	ready bool
@@ -100,16 +102,15 @@ func Open(ctx context.Context, cfg Config) (*Repository, error) {
 
 func open(ctx context.Context, cfg Config, connect connector) (*Repository, error) {
 	r := &Repository{
-		cfg: cfg, hasher: newHasher(), connect: connect, born: time.Now(),
+		cfg: cfg, hasher: window.NewHasher(), connect: connect, born: time.Now(),
 		skipLog:  cfg.Logger.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),
 		flushDue: make(chan struct{}, 1), stopped: make(chan struct{}),
 		state: StateReplaying, rebuiltFor: errRebuilt,
 	}
 	r.close = sync.OnceValue(r.shutDown)
-	var err error
-	if r.core, err = newCore(cfg, r.hasher, max(1, rand.Uint64())); err != nil {
-		return nil, err
-	}
+	r.core = protocol.New(protocol.Config{
+		Capacity: cfg.Capacity, TTL: cfg.TTL, LeaseTerm: cfg.LeaseTerm, Packed: cfg.Packed, Hasher: r.hasher, Writer: max(1, rand.Uint64()),
+	})
 	var life context.Context
 	life, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	first, err := r.firstSession(ctx, life)
@@ -133,7 +134,7 @@ func (r *Repository) shutDown() error {
 	r.cancelWork(ErrClosed)
 	r.announce()
 	// Releases that nobody waits for are pending too, and spare rivals a term.
-	_ = r.waitFor(context.Background(), closeGrace, func() bool { return r.callers == 0 && r.core.pending == 0 })
+	_ = r.waitFor(context.Background(), closeGrace, func() bool { return r.callers == 0 && r.core.Pending == 0 })
 	r.unlock()
 
 	r.stop()
@@ -142,10 +143,10 @@ func (r *Repository) shutDown() error {
 }
 
 // now reads the clocks. The wall clock costs as much again, so it is read only for a TTL.
-func (r *Repository) now() instant {
+func (r *Repository) now() protocol.Instant {
 	if r.cfg.TTL == 0 {
-		return instant{mono: time.Since(r.born)}
+		return protocol.Instant{Mono: time.Since(r.born)}
 	}
 	now := time.Now()
-	return instant{now.Sub(r.born), stamp(now.UnixMilli() + r.skew.Load())}
+	return protocol.Instant{Mono: now.Sub(r.born), Wall: window.Stamp(now.UnixMilli() + r.skew.Load())}
 }

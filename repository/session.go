@@ -69,7 +69,7 @@ func (r *Repository) goLive(ctx context.Context, s *session, leaseFault error) e
 	r.mu.Lock()
 	defer r.unlock()
 
-	began, sentAt := r.now().mono, time.Now()
+	began, sentAt := r.now().Mono, time.Now()
 	loggedAt, err := r.catchUp(ctx)
 	// A marker or a compacted record at the end of the log is no reason to start over.
 	for tries := 1; isInterruption(err) && ctx.Err() == nil && tries < maxOpenTries; tries++ {
@@ -104,7 +104,7 @@ func (r *Repository) adoptSkew(loggedAt, before, after time.Time) bool {
 func (r *Repository) endSession(s *session, reason error) error {
 	r.mu.Lock()
 	if r.ready {
-		r.core.carryUntold()
+		r.core.CarryWins()
 		r.rebuiltFor = errRebuilt
 		if errors.Is(reason, broadcast.ErrBroken) {
 			r.rebuiltFor = reason
@@ -115,7 +115,7 @@ func (r *Repository) endSession(s *session, reason error) error {
 	if r.cancelWork != nil {
 		r.cancelWork(fmt.Errorf("%w: %w", ErrLeaseLost, reason))
 	}
-	r.core.interrupt(reason)
+	r.core.Interrupt(reason)
 	r.announce()
 	r.unlock()
 
@@ -151,7 +151,7 @@ func (r *Repository) publish(ctx context.Context, log stateLog) error {
 	var records []broadcast.Record
 	for maxPayload := log.MaxPayload(); ; {
 		r.mu.Lock()
-		records = r.core.flush(records[:0], maxPayload, r.now().mono)
+		records = r.core.Flush(records[:0], maxPayload, r.now().Mono)
 		r.unlock()
 		for _, record := range records {
 			if err := log.Publish(record); err != nil {
@@ -170,7 +170,7 @@ func (r *Repository) publish(ctx context.Context, log stateLog) error {
 func (r *Repository) writeFailed(partition int32, token broadcast.Token, err error) {
 	r.mu.Lock()
 	defer r.unlock()
-	r.core.writeFailed(partition, token.Seq, err)
+	r.core.WriteFailed(partition, token.Seq, err)
 }
 
 // probe keeps confirming that the replica is current. It ends the session over an
@@ -185,7 +185,7 @@ func (r *Repository) probe(ctx context.Context, log stateLog) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		began := r.now().mono
+		began := r.now().Mono
 		bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := log.CatchUp(bounded)
 		cancel()
@@ -194,10 +194,10 @@ func (r *Repository) probe(ctx context.Context, log stateLog) error {
 		}
 
 		r.mu.Lock()
-		r.core.grow(log.Partitions())
-		now := r.now().mono
-		r.core.leases.sweep(now)
-		overdue := r.ready && r.core.stillSending(now-r.cfg.Timeout)
+		r.core.Grow(log.Partitions())
+		now := r.now().Mono
+		r.core.SweepLeases(now)
+		overdue := r.ready && r.core.StillSending(now-r.cfg.Timeout)
 		wasLive := r.state == StateLive
 		if err == nil {
 			r.confirmCurrent(began)

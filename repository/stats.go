@@ -51,12 +51,12 @@ type Stats struct {
 func (r *Repository) Stats() Stats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	counts := r.core.counts
+	counts := r.core.Counts
 	stats := Stats{
-		CacheSize: r.core.cache.lru.Len(), CacheCapacity: r.cfg.Capacity, CacheCounter: counts.applied,
-		Duplicates: counts.duplicates, RacesLost: counts.racesLost, LeasesLost: counts.leasesLost,
-		Evictions: counts.evictions, Horizon: counts.horizon, Skipped: counts.skipped,
-		Pending: r.core.pending, State: r.state,
+		CacheSize: r.core.Window.Len(), CacheCapacity: r.cfg.Capacity, CacheCounter: counts.Applied,
+		Duplicates: counts.Duplicates, RacesLost: counts.RacesLost, LeasesLost: counts.LeasesLost,
+		Evictions: r.core.Window.Evictions, Horizon: r.core.Window.Horizon, Skipped: counts.Skipped,
+		Pending: r.core.Pending, State: r.state,
 	}
 	if r.log != nil {
 		stats.Lag = r.log.Lag()

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/protocol"
 )
 
 // trustPeriod is how long after it was last known to be current the cache may
@@ -28,19 +29,19 @@ func (r *Repository) Sync(ctx context.Context) error {
 
 // sync returns with the repository ready, unless it fails.
 func (r *Repository) sync(ctx context.Context) error {
-	deadline := r.now().mono + r.cfg.Timeout
+	deadline := r.now().Mono + r.cfg.Timeout
 	for {
 		err := r.awaitRoom(ctx)
 		if err == nil {
-			epoch := r.core.epoch
-			if _, err = r.catchUp(ctx); err == nil && epoch != r.core.epoch {
+			epoch := r.core.Epoch
+			if _, err = r.catchUp(ctx); err == nil && epoch != r.core.Epoch {
 				err = errRebuilt
 			}
 		}
 		if err == nil {
 			return nil
 		}
-		if !isInterruption(err) || r.now().mono > deadline {
+		if !isInterruption(err) || r.now().Mono > deadline {
 			return fmt.Errorf("sync with state topic %q: %w", r.cfg.Topic, err)
 		}
 		// The session may not have noticed yet that it is broken.
@@ -53,7 +54,7 @@ func (r *Repository) sync(ctx context.Context) error {
 // isInterruption reports whether a write failed only because of what the log did
 // in the meantime, so that one which is harmless to repeat can go out again.
 func isInterruption(err error) bool {
-	return errors.Is(err, errGap) || errors.Is(err, errRehashed) || errors.Is(err, errNotStored) || lostTrack(err)
+	return errors.Is(err, protocol.ErrGap) || errors.Is(err, protocol.ErrRehashed) || errors.Is(err, protocol.ErrNotStored) || lostTrack(err)
 }
 
 // lostTrack reports whether the session broke for a reason that the next is unlikely to meet.
@@ -63,7 +64,7 @@ func lostTrack(err error) bool {
 
 // catchUp is one try at a Sync. It returns the log's time, if it learnt that.
 func (r *Repository) catchUp(ctx context.Context) (loggedAt time.Time, err error) {
-	began, epoch := r.now().mono, r.core.epoch
+	began, epoch := r.now().Mono, r.core.Epoch
 	if r.cfg.ReadOnly {
 		log := r.log
 		r.unlock()
@@ -73,12 +74,12 @@ func (r *Repository) catchUp(ctx context.Context) (loggedAt time.Time, err error
 			err = errRebuilt
 		}
 	} else {
-		k := r.core.submitEverywhere(broadcast.Marker)
+		k := r.core.SubmitEverywhere(broadcast.Marker)
 		err = r.await(ctx, k, r.cfg.Timeout)
-		r.core.leave(k)
-		loggedAt = k.loggedAt
+		r.core.Leave(k)
+		loggedAt = k.LoggedAt
 	}
-	if err == nil && epoch == r.core.epoch {
+	if err == nil && epoch == r.core.Epoch {
 		r.confirmCurrent(began)
 	}
 	return loggedAt, err

@@ -1,10 +1,11 @@
-package repository
+package protocol
 
 import (
 	"slices"
 	"time"
 
-	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
+	"github.com/seenlog/seenlog/internal/window"
 )
 
 // Past these bounds leases are tracked coarsely, which can only make callers wait longer.
@@ -16,7 +17,7 @@ const (
 // lease is a claim as other callers see it: live, won or not, until its term has
 // passed since they read it, it is released, or the ID is added.
 type lease struct {
-	claim broadcast.Token
+	claim record.Token
 	until time.Duration
 }
 
@@ -36,7 +37,7 @@ func (s leaseSet) with(l lease) leaseSet {
 	return s
 }
 
-func (s leaseSet) without(claim broadcast.Token) leaseSet {
+func (s leaseSet) without(claim record.Token) leaseSet {
 	return slices.DeleteFunc(s, func(l lease) bool { return l.claim == claim })
 }
 
@@ -48,7 +49,7 @@ type leaseTable struct {
 	overflowUntil time.Duration
 }
 
-func (t *leaseTable) note(key fingerprint, l lease) {
+func (t *leaseTable) note(key window.Key, l lease) {
 	if t.byID.len >= maxLeasedIDs && t.byID.get(key) == nil {
 		t.overflowUntil = max(t.overflowUntil, l.until)
 		return
@@ -60,7 +61,7 @@ func (t *leaseTable) note(key fingerprint, l lease) {
 	*set = set.with(l)
 }
 
-func (t *leaseTable) end(key fingerprint, claim broadcast.Token) {
+func (t *leaseTable) end(key window.Key, claim record.Token) {
 	if set := t.byID.get(key); set != nil {
 		if *set = set.without(claim); len(*set) == 0 {
 			t.byID.delete(key)
@@ -69,7 +70,7 @@ func (t *leaseTable) end(key fingerprint, claim broadcast.Token) {
 }
 
 // liveUntil returns when the last lease on an ID runs out.
-func (t *leaseTable) liveUntil(key fingerprint) time.Duration {
+func (t *leaseTable) liveUntil(key window.Key) time.Duration {
 	until := t.overflowUntil
 	if set := t.byID.get(key); set != nil {
 		for _, l := range *set {
@@ -79,7 +80,9 @@ func (t *leaseTable) liveUntil(key fingerprint) time.Duration {
 	return until
 }
 
-func (t *leaseTable) sweep(now time.Duration) {
+// SweepLeases forgets the leases that have run out.
+func (c *Replica) SweepLeases(now time.Duration) {
+	t := &c.leases
 	for key, set := range t.byID.all {
 		if *set = slices.DeleteFunc(*set, func(l lease) bool { return l.until <= now }); len(*set) == 0 {
 			t.byID.delete(key)
@@ -89,12 +92,12 @@ func (t *leaseTable) sweep(now time.Duration) {
 
 // applyLease takes a claim, a renewal or a release. Its meaning depends on no
 // earlier verdict, which is why a replica can start reading anywhere.
-func (c *core) applyLease(s subject, r *broadcast.Record, now instant) {
+func (c *Replica) applyLease(s subject, r *record.Record, now Instant) {
 	claim, w := r.Token, s.watch
-	if r.Action != broadcast.Claim {
+	if r.Action != record.Claim {
 		claim.Seq = r.Claim
 	}
-	if r.Action == broadcast.Release {
+	if r.Action == record.Release {
 		c.leases.end(s.key, claim)
 		if w != nil {
 			w.rivals = w.rivals.without(claim)
@@ -103,23 +106,23 @@ func (c *core) applyLease(s subject, r *broadcast.Record, now instant) {
 		return
 	}
 
-	c.leases.note(s.key, lease{claim, now.mono + r.Term})
+	c.leases.note(s.key, lease{claim, now.Mono + r.Term})
 	if w != nil && w.claimant != nil && w.claimant != s.own {
 		w.rivals = w.rivals.with(lease{claim: claim})
 	}
-	if s.own != nil && r.Action == broadcast.Claim {
-		c.judgeClaim(s.own, now.wall)
+	if s.own != nil && r.Action == record.Claim {
+		c.judgeClaim(s.own, now.Wall)
 	}
 }
 
 // judgeClaim gives a claim of this replica's its verdict. A rival that was read
 // since the claim was made counts however old it is: the two may have crossed.
-func (c *core) judgeClaim(o *op, at stamp) {
+func (c *Replica) judgeClaim(o *op, at window.Stamp) {
 	w := o.watch
 	switch {
 	case o.call.left, w.claimant != o:
 	case c.holds(w, at), len(w.rivals) > 0:
-		c.counts.racesLost++
+		c.Counts.RacesLost++
 	default:
 		o.result = true
 		return
@@ -128,15 +131,15 @@ func (c *core) judgeClaim(o *op, at stamp) {
 }
 
 // releaseUnused gives up a claim under which no work will run. Nobody waits for it.
-func (c *core) releaseUnused(claim *op) {
+func (c *Replica) releaseUnused(claim *op) {
 	if c.unused == nil {
-		c.unused = &call{left: true, settling: true, epoch: c.epoch}
+		c.unused = &Call{left: true, settling: true, Epoch: c.Epoch}
 	}
-	c.submit(&op{call: c.unused, action: broadcast.Release, id: claim.id, claim: claim.claim, watch: claim.watch.share()})
+	c.submit(&op{call: c.unused, action: record.Release, id: claim.id, claim: claim.claim, watch: claim.watch.share()})
 }
 
 // endCandidacy lets this replica's other callers claim the ID again.
-func (c *core) endCandidacy(o *op) {
+func (c *Replica) endCandidacy(o *op) {
 	if w := o.watch; w != nil && w.claimant == o {
 		w.claimant, w.rivals = nil, nil
 		c.wakeWaiters(w)

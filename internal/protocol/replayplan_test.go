@@ -1,4 +1,4 @@
-package repository
+package protocol
 
 import (
 	"fmt"
@@ -7,37 +7,38 @@ import (
 	"testing"
 	"time"
 
-	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
+	"github.com/seenlog/seenlog/internal/window"
 )
 
 // history is a log in the order of its timestamps.
 type history struct {
-	records []broadcast.Record
+	records []record.Record
 	ends    []int64
 }
 
-func (h *history) write(action broadcast.Action, partition int32, ids ...string) {
-	h.records = append(h.records, broadcast.Record{
+func (h *history) write(action record.Action, partition int32, ids ...string) {
+	h.records = append(h.records, record.Record{
 		Action: action, IDs: ids, Partition: partition, Offset: h.ends[partition], Time: time.UnixMilli(int64(len(h.records))),
 	})
 	h.ends[partition]++
 }
 
 // replay returns the cache's keys after a suffix replay, and how many records it read.
-func (h *history) replay(c *core, capacity int) (keys []fingerprint, read int) {
+func (h *history) replay(c *Replica, capacity int) (keys []window.Key, read int) {
 	starts := make([]int64, len(h.ends))
-	plan := newSuffix(starts, h.ends, starts, h.ends, capacity)
-	for again := true; again; again = plan.widen(c.cache.lru.Len(), c.newestEvicted) {
-		c.reset(int32(len(h.ends)))
+	plan := NewReplayPlan(starts, h.ends, starts, h.ends, capacity)
+	for again := true; again; again = plan.Widen(c.Window.Len(), c.Window.NewestEvicted) {
+		c.Reset(int32(len(h.ends)), errRebuilt)
 		for _, r := range h.records {
-			if r.Offset >= plan.from[r.Partition] {
-				plan.note(&r)
-				c.apply(&r, 0)
+			if r.Offset >= plan.From[r.Partition] {
+				plan.Note(&r)
+				c.Apply(&r, 0)
 				read++
 			}
 		}
 	}
-	return c.cache.lru.Keys(), read
+	return slices.Collect(c.Window.Keys), read
 }
 
 // A replica that replays a suffix must end with the cache of one that read
@@ -52,30 +53,30 @@ func TestSuffixKeepsWhatTheWholeLogWould(t *testing.T) {
 		distinct, removeOneIn, clearOneIn := 1+rng.IntN(3000), 2+rng.IntN(10), 200+rng.IntN(3000)
 		for range rng.IntN(2500) {
 			id := fmt.Sprint(rng.IntN(distinct))
-			home := broadcast.HomePartition(id, partitions)
+			home := record.HomePartition(id, partitions)
 			switch {
 			case rng.IntN(clearOneIn) == 0:
-				h.write(broadcast.Clear, home)
+				h.write(record.Clear, home)
 			case rng.IntN(4*clearOneIn) == 0:
-				h.write(broadcast.ClearAll, home)
+				h.write(record.ClearAll, home)
 			case rng.IntN(removeOneIn) == 0:
-				h.write(broadcast.Remove, home, id)
+				h.write(record.Remove, home, id)
 			default:
-				h.write(broadcast.Add, home, id)
+				h.write(record.Add, home, id)
 			}
 		}
 		live, unbounded := newTestCore(Config{Capacity: capacity}, 1, partitions), newTestCore(Config{Capacity: distinct}, 1, partitions)
 		unbounded.hasher = live.hasher
 		script{live}.read(h.records...)
 		script{unbounded}.read(h.records...)
-		want := live.cache.lru.Keys()
+		want := slices.Collect(live.Window.Keys)
 
 		got, _ := h.replay(live, capacity)
 		extra := len(got) - len(want)
 		if extra < 0 || !slices.Equal(got[extra:], want) || partitions == 1 && extra > 0 {
 			t.Fatalf("seed %d: the suffix gives %d IDs, the whole log %d, or their order differs", seed, len(got), len(want))
 		}
-		if slices.ContainsFunc(got, func(key fingerprint) bool { return !unbounded.contains(key, 0) }) {
+		if slices.ContainsFunc(got, func(key window.Key) bool { return !unbounded.Contains(key, 0) }) {
 			t.Fatalf("seed %d: the suffix brings back an ID that was removed", seed)
 		}
 	}
@@ -91,7 +92,7 @@ func TestReplayCostsTheWindow(t *testing.T) {
 			for i := range ids {
 				ids[i] = fmt.Sprint(n, "/", i)
 			}
-			h.write(broadcast.Add, int32(n%2), ids...)
+			h.write(record.Add, int32(n%2), ids...)
 		}
 		keys, read := h.replay(newTestCore(Config{Capacity: capacity}, 1, 2), capacity)
 		if limit := 2*capacity/idsPerRecord + 2*sampleRecords; len(keys) != capacity || read > limit {

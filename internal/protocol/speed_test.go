@@ -1,4 +1,4 @@
-package repository
+package protocol
 
 import (
 	"fmt"
@@ -16,7 +16,7 @@ func benchmarkCore(b *testing.B, handle func(s script, ids []string)) {
 	s := newScript(Config{Capacity: capacity, Packed: true})
 	for from := 0; b.Loop(); from = (from + batch) % len(ids) {
 		handle(s, ids[from:from+batch])
-		s.woken = nil
+		s.Woken = nil
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*batch), "ns/ID")
 }
@@ -27,17 +27,17 @@ func BenchmarkCoreAddBatch(b *testing.B) {
 
 func BenchmarkCoreDoBatch(b *testing.B) {
 	benchmarkCore(b, func(s script, ids []string) {
-		keys := s.hasher.ofAll(ids)
-		j := s.startJob(ids, keys, make([]Outcome, len(ids)), 0)
-		claim, _ := s.claimNext(j, instant{})
-		s.read(s.flush(nil, 1<<20, 0)...)
-		h := s.collect(j, claim, 0, instant{})
-		for _, position := range h.positions {
-			s.markDone(h, position)
+		keys := s.hasher.Keys(ids)
+		j := s.StartBatch(ids, keys, make([]Outcome, len(ids)), 0)
+		claim, _ := s.ClaimNext(j, Instant{})
+		s.read(s.Flush(nil, 1<<20, 0)...)
+		h := s.Collect(j, claim, 0, Instant{})
+		for _, position := range h.Positions {
+			s.MarkDone(h, position)
 		}
-		s.endWork(h, 0)
-		s.read(s.flush(nil, 1<<20, 0)...)
-		s.endSettlement(h)
-		s.endJob(j)
+		s.EndWork(h, 0)
+		s.read(s.Flush(nil, 1<<20, 0)...)
+		s.EndSettlement(h)
+		s.EndBatch(j)
 	})
 }

@@ -1,9 +1,11 @@
-package repository
+package protocol
+
+import "github.com/seenlog/seenlog/internal/window"
 
 const (
 	minBuckets = 16
 	// maxSpare bounds the nodes kept for reuse.
-	maxSpare = 4 * maxRound
+	maxSpare = 4 * MaxRound
 )
 
 // table maps fingerprints to values that come and go by the million. Unlike a
@@ -17,14 +19,14 @@ type table[V any] struct {
 }
 
 type node[V any] struct {
-	key   fingerprint
+	key   window.Key
 	next  *node[V]
 	value V
 }
 
 // link returns the pointer to a key's node, or the nil one at the end of its chain.
-func (t *table[V]) link(key fingerprint) **node[V] {
-	link := &t.buckets[key.high&uint64(len(t.buckets)-1)]
+func (t *table[V]) link(key window.Key) **node[V] {
+	link := &t.buckets[key.High&uint64(len(t.buckets)-1)]
 	for *link != nil && (*link).key != key {
 		link = &(*link).next
 	}
@@ -32,7 +34,7 @@ func (t *table[V]) link(key fingerprint) **node[V] {
 }
 
 // get returns a key's value, or nil. The pointer is good until the key is deleted.
-func (t *table[V]) get(key fingerprint) *V {
+func (t *table[V]) get(key window.Key) *V {
 	if t.len > 0 {
 		if n := *t.link(key); n != nil {
 			return &n.value
@@ -43,7 +45,7 @@ func (t *table[V]) get(key fingerprint) *V {
 
 // ensure is get, but adds a missing key. Its value is then whatever a deleted key
 // left behind, for the caller to overwrite.
-func (t *table[V]) ensure(key fingerprint) (value *V, added bool) {
+func (t *table[V]) ensure(key window.Key) (value *V, added bool) {
 	if 2*t.len >= len(t.buckets) {
 		t.grow()
 	}
@@ -62,7 +64,7 @@ func (t *table[V]) ensure(key fingerprint) (value *V, added bool) {
 	return &n.value, true
 }
 
-func (t *table[V]) delete(key fingerprint) {
+func (t *table[V]) delete(key window.Key) {
 	if t.len == 0 {
 		return
 	}
@@ -91,7 +93,7 @@ func (t *table[V]) grow() {
 }
 
 // all visits every entry. The visitor may delete the one that it is given.
-func (t *table[V]) all(yield func(fingerprint, *V) bool) {
+func (t *table[V]) all(yield func(window.Key, *V) bool) {
 	for i := 0; i < len(t.buckets) && t.len > 0; i++ {
 		for n := t.buckets[i]; n != nil; {
 			next := n.next

@@ -1,4 +1,4 @@
-package repository
+package protocol
 
 import (
 	"errors"
@@ -9,31 +9,32 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
+	"github.com/seenlog/seenlog/internal/window"
 )
 
 // model is the rules for Add in their plainest form: a list for the LRU, and for
 // each pending call its own note of whether the ID is there.
 type model struct {
-	capacity int
-	ttl      stamp
-	recent   []modelEntry // oldest first
-	pending  []*modelCall
-	untold   map[string]bool
+	capacity       int
+	ttl            window.Stamp
+	recent         []modelEntry // oldest first
+	pending        []*modelCall
+	unreportedWins map[string]bool
 }
 
 type modelEntry struct {
 	id        string
-	added     stamp
+	added     window.Stamp
 	partition int32
 }
 
 type modelCall struct {
 	id        string
-	action    broadcast.Action
+	action    record.Action
 	known     *modelEntry
 	abandoned bool
-	real      *call
+	real      *Call
 	seq       uint64
 }
 
@@ -41,11 +42,11 @@ func (m *model) index(id string) int {
 	return slices.IndexFunc(m.recent, func(e modelEntry) bool { return e.id == id })
 }
 
-func (m *model) fresh(e *modelEntry, now stamp) bool {
+func (m *model) fresh(e *modelEntry, now window.Stamp) bool {
 	return e != nil && (m.ttl == 0 || now < e.added+m.ttl)
 }
 
-func (m *model) lookup(id string, now stamp) *modelEntry {
+func (m *model) lookup(id string, now window.Stamp) *modelEntry {
 	if i := m.index(id); i >= 0 && m.fresh(&m.recent[i], now) {
 		return &m.recent[i]
 	}
@@ -66,18 +67,18 @@ func (m *model) put(e modelEntry) {
 	m.recent = m.recent[max(0, len(m.recent)-m.capacity):]
 }
 
-func (m *model) apply(r broadcast.Record, now stamp) {
+func (m *model) apply(r record.Record, now window.Stamp) {
 	switch r.Action {
-	case broadcast.Clear:
+	case record.Clear:
 		m.forget(func(e modelEntry) bool { return e.partition == r.Partition })
-	case broadcast.ClearAll:
+	case record.ClearAll:
 		m.forget(func(modelEntry) bool { return true })
-	case broadcast.Remove:
+	case record.Remove:
 		m.forget(func(e modelEntry) bool { return e.id == r.IDs[0] })
-	case broadcast.Add:
+	case record.Add:
 		for _, id := range r.IDs {
 			if !m.knows(id, func(e *modelEntry) bool { return m.fresh(e, now) }) {
-				delete(m.untold, id)
+				delete(m.unreportedWins, id)
 			}
 			e := modelEntry{id, now, r.Partition}
 			m.put(e)
@@ -98,7 +99,7 @@ func (m *model) knows(id string, counts func(*modelEntry) bool) bool {
 }
 
 // begin notes what is known of the ID: what an older pending call knows, else the cache.
-func (m *model) begin(k *modelCall, now stamp) {
+func (m *model) begin(k *modelCall, now window.Stamp) {
 	if i := slices.IndexFunc(m.pending, func(older *modelCall) bool { return older.id == k.id }); i >= 0 {
 		k.known = m.pending[i].known
 	} else if e := m.lookup(k.id, now); e != nil {
@@ -109,10 +110,10 @@ func (m *model) begin(k *modelCall, now stamp) {
 
 // modelRun drives a core and the model with the same steps.
 type modelRun struct {
-	core  *core
+	core  *Replica
 	model model
-	now   stamp
-	wire  []broadcast.Record
+	now   window.Stamp
+	wire  []record.Record
 }
 
 const modelPartitions = 2
@@ -123,40 +124,40 @@ func drawID(t *rapid.T) string {
 
 func (r *modelRun) Add(t *rapid.T) {
 	id := drawID(t)
-	k := r.core.startAdd([]string{id}, []fingerprint{r.core.hasher.of(id)}, r.now)
-	r.core.submitSome(k, 0)
+	k := r.core.StartAdd([]string{id}, []window.Key{r.core.hasher.Key(id)}, r.now)
+	r.core.SubmitSome(k, 0)
 	e := r.model.lookup(id, r.now)
-	if (e != nil) != k.finished() {
-		t.Fatalf("Add(%s): answered from memory = %v, cached in the model = %v", id, k.finished(), e != nil)
+	if (e != nil) != k.Finished() {
+		t.Fatalf("Add(%s): answered from memory = %v, cached in the model = %v", id, k.Finished(), e != nil)
 	}
 	if e == nil {
 		r.model.recent = slices.DeleteFunc(r.model.recent, func(e modelEntry) bool { return e.id == id }) // expired
-		r.model.begin(&modelCall{id: id, action: broadcast.Add, real: k}, r.now)
+		r.model.begin(&modelCall{id: id, action: record.Add, real: k}, r.now)
 		return
 	}
-	if want := r.model.untold[id]; k.ops[0].result != want {
+	if want := r.model.unreportedWins[id]; k.ops[0].result != want {
 		t.Fatalf("Add(%s) from memory = %v, want %v", id, k.ops[0].result, want)
 	}
-	r.core.leave(k)
-	delete(r.model.untold, id)
+	r.core.Leave(k)
+	delete(r.model.unreportedWins, id)
 	r.model.put(*e)
 }
 
 func (r *modelRun) Remove(t *rapid.T) {
 	id := drawID(t)
-	k := r.core.startEach(broadcast.Remove, []string{id}, []fingerprint{r.core.hasher.of(id)}, r.now)
-	r.core.submitSome(k, 0)
-	r.model.begin(&modelCall{id: id, action: broadcast.Remove, real: k}, r.now)
+	k := r.core.StartEach(record.Remove, []string{id}, []window.Key{r.core.hasher.Key(id)}, r.now)
+	r.core.SubmitSome(k, 0)
+	r.model.begin(&modelCall{id: id, action: record.Remove, real: k}, r.now)
 }
 
 func (r *modelRun) Flush(*rapid.T) {
-	for _, record := range r.core.flush(nil, 1<<10, 0) {
-		r.wire = append(r.wire, record)
-		l := &r.core.lanes[record.Partition]
-		i, _ := l.find(record.Token.Seq)
+	for _, rec := range r.core.Flush(nil, 1<<10, 0) {
+		r.wire = append(r.wire, rec)
+		l := &r.core.lanes[rec.Partition]
+		i, _ := l.find(rec.Token.Seq)
 		for _, k := range r.model.pending {
-			if k.real == l.flights[i].ops[0].call {
-				k.seq = record.Token.Seq
+			if k.real == l.sent[i].ops[0].call {
+				k.seq = rec.Token.Seq
 			}
 		}
 	}
@@ -172,82 +173,82 @@ func (r *modelRun) GiveUp(t *rapid.T) {
 	}
 	k.abandoned = true
 	if rapid.Bool().Draw(t, "reported as failed") {
-		r.core.writeFailed(broadcast.HomePartition(k.id, modelPartitions), k.seq, errors.New("timed out"))
+		r.core.WriteFailed(record.HomePartition(k.id, modelPartitions), k.seq, errors.New("timed out"))
 	}
-	r.core.giveUpAdd(k.real)
+	r.core.GiveUpAdd(k.real)
 }
 
 func (r *modelRun) ReadOwn(t *rapid.T) {
 	if len(r.wire) == 0 {
 		t.Skip("nothing was sent")
 	}
-	record := r.wire[0]
+	rec := r.wire[0]
 	r.wire = r.wire[1:]
-	i := slices.IndexFunc(r.model.pending, func(k *modelCall) bool { return k.seq == record.Token.Seq })
+	i := slices.IndexFunc(r.model.pending, func(k *modelCall) bool { return k.seq == rec.Token.Seq })
 	k := r.model.pending[i]
 	wasThere := r.model.fresh(k.known, r.now)
-	r.read(record)
+	r.read(rec)
 	r.model.pending = slices.Delete(r.model.pending, i, i+1)
 
 	want := wasThere
-	if k.action == broadcast.Add {
-		want = !wasThere || r.model.untold[k.id]
-		r.model.untold[k.id] = want && k.abandoned
+	if k.action == record.Add {
+		want = !wasThere || r.model.unreportedWins[k.id]
+		r.model.unreportedWins[k.id] = want && k.abandoned
 	}
 	if k.abandoned {
 		return
 	}
-	if got := k.real.ops[0].result; !k.real.finished() || k.real.err != nil || got != want {
-		t.Fatalf("%v(%s) = %v, %v; want %v", k.action, k.id, got, k.real.err, want)
+	if got := k.real.ops[0].result; !k.real.Finished() || k.real.Err != nil || got != want {
+		t.Fatalf("%v(%s) = %v, %v; want %v", k.action, k.id, got, k.real.Err, want)
 	}
-	r.core.leave(k.real)
+	r.core.Leave(k.real)
 }
 
 func (r *modelRun) ReadForeign(t *rapid.T) {
 	id := drawID(t)
-	record := broadcast.Record{Partition: broadcast.HomePartition(id, modelPartitions)}
-	record.Action = rapid.SampledFrom([]broadcast.Action{
-		broadcast.Add, broadcast.Add, broadcast.Add, broadcast.Add, broadcast.Remove, broadcast.Remove,
-		broadcast.Clear, broadcast.ClearAll, broadcast.Marker, broadcast.Unreadable,
+	rec := record.Record{Partition: record.HomePartition(id, modelPartitions)}
+	rec.Action = rapid.SampledFrom([]record.Action{
+		record.Add, record.Add, record.Add, record.Add, record.Remove, record.Remove,
+		record.Clear, record.ClearAll, record.Marker, record.Unreadable,
 	}).Draw(t, "action")
-	if record.Action == broadcast.Add || record.Action == broadcast.Remove {
-		record.IDs = []string{id}
+	if rec.Action == record.Add || rec.Action == record.Remove {
+		rec.IDs = []string{id}
 	}
-	if second := drawID(t); record.Action == broadcast.Add && broadcast.HomePartition(second, modelPartitions) == record.Partition {
-		record.IDs = append(record.IDs, second)
+	if second := drawID(t); rec.Action == record.Add && record.HomePartition(second, modelPartitions) == rec.Partition {
+		rec.IDs = append(rec.IDs, second)
 	}
-	r.read(record)
+	r.read(rec)
 }
 
-func (r *modelRun) read(record broadcast.Record) {
-	record.Time = time.UnixMilli(int64(r.now))
-	r.core.apply(&record, 0)
-	r.model.apply(record, r.now)
+func (r *modelRun) read(rec record.Record) {
+	rec.Time = time.UnixMilli(int64(r.now))
+	r.core.Apply(&rec, 0)
+	r.model.apply(rec, r.now)
 }
 
 func (r *modelRun) Wait(t *rapid.T) {
-	r.now += stamp(rapid.IntRange(1, 6).Draw(t, "milliseconds"))
+	r.now += window.Stamp(rapid.IntRange(1, 6).Draw(t, "milliseconds"))
 }
 
 func (r *modelRun) Check(t *rapid.T) {
-	maps.DeleteFunc(r.model.untold, func(id string, untold bool) bool {
-		return !untold || !r.model.knows(id, func(*modelEntry) bool { return true })
+	maps.DeleteFunc(r.model.unreportedWins, func(id string, unreportedWins bool) bool {
+		return !unreportedWins || !r.model.knows(id, func(*modelEntry) bool { return true })
 	})
-	if len(r.core.untold) > len(r.model.untold) {
-		t.Fatalf("%d wins are untold, want %v", len(r.core.untold), r.model.untold)
+	if len(r.core.unreportedWins) > len(r.model.unreportedWins) {
+		t.Fatalf("%d wins are untold, want %v", len(r.core.unreportedWins), r.model.unreportedWins)
 	}
-	var want []fingerprint
+	var want []window.Key
 	for _, e := range r.model.recent {
-		want = append(want, r.core.hasher.of(e.id))
-		if got := r.core.contains(want[len(want)-1], r.now); got != r.model.fresh(&e, r.now) {
+		want = append(want, r.core.hasher.Key(e.id))
+		if got := r.core.Contains(want[len(want)-1], r.now); got != r.model.fresh(&e, r.now) {
 			t.Fatalf("Contains(%s) = %v", e.id, got)
 		}
 	}
-	if got := r.core.cache.lru.Keys(); !slices.Equal(got, want) {
+	if got := slices.Collect(r.core.Window.Keys); !slices.Equal(got, want) {
 		t.Fatalf("the cache's order differs from the model's %v", r.model.recent)
 	}
-	if len(r.model.pending) == 0 && (r.core.watches.len > 0 || r.core.pending > 0 || r.core.strays > 0) {
-		t.Fatalf("with no call pending: %d watches, %d pending, %d strays", r.core.watches.len, r.core.pending, r.core.strays)
+	if len(r.model.pending) == 0 && (r.core.watches.len > 0 || r.core.Pending > 0 || r.core.strays > 0) {
+		t.Fatalf("with no call pending: %d watches, %d pending, %d strays", r.core.watches.len, r.core.Pending, r.core.strays)
 	}
 }
 
@@ -259,7 +260,7 @@ func TestCoreMatchesModel(t *testing.T) {
 		cfg.TTL = rapid.SampledFrom([]time.Duration{0, 10 * time.Millisecond}).Draw(t, "ttl")
 		run := &modelRun{
 			core:  newTestCore(cfg, 1, modelPartitions),
-			model: model{capacity: cfg.Capacity, ttl: stamp(cfg.TTL.Milliseconds()), untold: map[string]bool{}},
+			model: model{capacity: cfg.Capacity, ttl: window.Stamp(cfg.TTL.Milliseconds()), unreportedWins: map[string]bool{}},
 			now:   1 << 41,
 		}
 		t.Repeat(rapid.StateMachineActions(run))

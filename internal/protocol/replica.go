@@ -1,111 +1,117 @@
-package repository
+package protocol
 
 import (
-	"math"
 	"time"
 
-	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
+	"github.com/seenlog/seenlog/internal/window"
 )
 
 // instant is the time as the core is told it.
-type instant struct {
+type Instant struct {
 	// mono is elapsed time on this replica, which is all that leases go by.
-	mono time.Duration
+	Mono time.Duration
 	// wall is only for the TTL.
-	wall stamp
+	Wall window.Stamp
 }
 
 // core is one replica's state and every decision about it. It has no I/O, clock,
 // lock or goroutine: records and the time go in, and records to publish (flush)
 // and callers to wake (woken) come out.
-type core struct {
-	hasher hasher
+type Replica struct {
+	hasher window.Hasher
 	writer uint64
 	packed bool
 	term   time.Duration
 
-	cache   *cache
+	Window  *window.Window
 	watches table[watch]
 	leases  leaseTable
 	outbox
 	// untold has the IDs whose wins await an Add. carried has those that did, or
 	// may have, before the rebuild, each with the first Seq that can be the win.
 	// See untold.go.
-	untold  keySet
-	carried map[fingerprint]uint64
+	unreportedWins keySet
+	carried        map[window.Key]uint64
 
 	// hashPartitions is the smallest partition count seen, so that adding
 	// partitions moves no ID.
 	hashPartitions int32
 	// epoch counts interruptions. Calls from an earlier one may only leave.
-	epoch  int
+	Epoch  int
 	visits uint64
-	woken  []chan struct{}
+	Woken  []chan struct{}
 	// waking counts the callers that were answered and have yet to run. Most will
 	// write again at once, so the next flush waits for them: otherwise the first
 	// would take a round trip to itself.
-	waking int
+	Waking int
 
-	owners map[broadcast.Owner]struct{}
-	counts counts
-	// newestEvicted is the latest stamp among the entries evicted since the reset.
-	newestEvicted stamp
+	owners map[record.Owner]struct{}
+	Counts Counts
 }
 
-type counts struct {
-	applied, skipped, duplicates, racesLost, leasesLost, evictions int64
-	horizon                                                        time.Duration
+type Counts struct {
+	Applied, Skipped, Duplicates, RacesLost, LeasesLost int64
 }
 
-const never stamp = math.MinInt64
+// Config is what a Replica decides by.
+type Config struct {
+	Capacity  int
+	TTL       time.Duration
+	LeaseTerm time.Duration
+	Packed    bool
+	Hasher    window.Hasher
+	// Writer names the replica in its records. It is never 0.
+	Writer uint64
+}
 
-func newCore(cfg Config, h hasher, writer uint64) (*core, error) {
-	c := &core{hasher: h, writer: writer, packed: cfg.Packed, term: cfg.LeaseTerm, untold: keySet{}, carried: map[fingerprint]uint64{}}
-	c.owners = map[broadcast.Owner]struct{}{}
-	var err error
-	c.cache, err = newCache(cfg.Capacity, cfg.TTL, c.leftCache)
-	return c, err
+// New returns a replica that must be Reset before use.
+func New(cfg Config) *Replica {
+	return &Replica{
+		hasher: cfg.Hasher, writer: cfg.Writer, packed: cfg.Packed, term: cfg.LeaseTerm, Window: window.New(cfg.Capacity, cfg.TTL),
+		unreportedWins: keySet{}, carried: map[window.Key]uint64{}, owners: map[record.Owner]struct{}{},
+	}
 }
 
 // interrupt fails the pending calls, and ends the epoch that they began in.
-func (c *core) interrupt(reason error) {
+func (c *Replica) Interrupt(reason error) {
 	c.failPending(reason)
-	c.epoch++
+	c.Epoch++
 	c.outbox = outbox{seq: c.seq, lanes: make([]lane, len(c.lanes))}
 	c.watches = table[watch]{}
 }
 
 // reset forgets the log, to read it anew.
-func (c *core) reset(partitions int32) {
-	c.interrupt(errRebuilt)
-	c.cache.lru.Purge()
-	clear(c.untold)
+func (c *Replica) Reset(partitions int32, reason error) {
+	c.Interrupt(reason)
+	c.Window.ClearAll()
+	clear(c.unreportedWins)
 	c.leases = leaseTable{}
 	c.lanes = make([]lane, partitions)
-	c.hashPartitions, c.newestEvicted = partitions, never
+	c.hashPartitions, c.Window.NewestEvicted = partitions, window.Never
 }
 
 // apply takes the next record of a partition.
-func (c *core) apply(r *broadcast.Record, now time.Duration) {
-	c.grow(r.Partition + 1)
+func (c *Replica) Apply(r *record.Record, now time.Duration) {
+	c.Grow(r.Partition + 1)
 	if r.HashPartitions > 0 && r.HashPartitions < c.hashPartitions {
 		c.hashPartitions = r.HashPartitions
-		c.failPending(errRehashed)
+		c.failPending(ErrRehashed)
 	}
 	own := c.land(r)
 	switch r.Action {
-	case broadcast.Gap:
+	case record.Gap:
 		c.suspectGap(r.Partition)
-		c.loseFlights(r.Partition, errGap)
-	case broadcast.Unreadable:
-		c.counts.skipped++
-	case broadcast.Marker:
+		c.failSent(r.Partition, ErrGap)
+	case record.Unreadable:
+		c.Counts.Skipped++
+	case record.Marker:
 		c.noteOwner(r.Owner)
-	case broadcast.Clear, broadcast.ClearAll:
-		c.counts.applied++
+	case record.Clear, record.ClearAll:
+		c.Counts.Applied++
 		c.applyClear(r)
 	default:
-		c.counts.applied++
+		c.Counts.Applied++
 		c.applyIDs(r, own, now)
 	}
 	for _, o := range own {
@@ -115,11 +121,11 @@ func (c *core) apply(r *broadcast.Record, now time.Duration) {
 
 // applyIDs applies a record ID by ID. own holds the op for each if the record is
 // one that this replica waits for.
-func (c *core) applyIDs(r *broadcast.Record, own []*op, now time.Duration) {
-	at := stamp(r.Time.UnixMilli())
-	if r.Action == broadcast.Add {
+func (c *Replica) applyIDs(r *record.Record, own []*op, now time.Duration) {
+	at := window.Stamp(r.Time.UnixMilli())
+	if r.Action == record.Add {
 		for _, o := range own {
-			c.cache.prefetch(o.watch.key)
+			c.Window.Prefetch(o.watch.key)
 		}
 	}
 	for i, id := range r.IDs {
@@ -127,17 +133,17 @@ func (c *core) applyIDs(r *broadcast.Record, own []*op, now time.Duration) {
 		if own != nil {
 			s = subject{key: own[i].watch.key, watch: own[i].watch, own: own[i]}
 		} else {
-			s.key = c.hasher.of(id)
+			s.key = c.hasher.Key(id)
 			s.watch = c.watches.get(s.key)
 			s.carried = c.carries(s.key, r.Token)
 		}
 		switch r.Action {
-		case broadcast.Add:
-			c.applyAdd(s, newEntry(at, r.Partition))
-		case broadcast.Remove:
+		case record.Add:
+			c.applyAdd(s, window.Entry{Added: at, Partition: r.Partition})
+		case record.Remove:
 			c.applyRemove(s, at)
 		default:
-			c.applyLease(s, r, instant{now, at})
+			c.applyLease(s, r, Instant{now, at})
 		}
 	}
 }
@@ -145,26 +151,24 @@ func (c *core) applyIDs(r *broadcast.Record, own []*op, now time.Duration) {
 // subject is the ID that a record is about: its watch if any call is pending on
 // it, and its op if the record is this replica's own.
 type subject struct {
-	key   fingerprint
+	key   window.Key
 	watch *watch
 	own   *op
 	// carried marks an own record from before the rebuild, of which no caller was told.
 	carried bool
 }
 
-func (c *core) applyAdd(s subject, e entry) {
-	c.reviewUntold(s, e.added())
-	if victim, evicted := c.cache.put(s.key, e); evicted {
-		c.counts.evictions++
-		c.counts.horizon = time.Duration(max(1, e.added()-victim.added())) * time.Millisecond
-		c.newestEvicted = max(c.newestEvicted, victim.added())
+func (c *Replica) applyAdd(s subject, e window.Entry) {
+	c.reviewWin(s, e.Added)
+	if victim, evicted := c.Window.Put(s.key, e); evicted {
+		c.leftCache(victim)
 	}
 	c.leases.byID.delete(s.key)
 	w := s.watch
 	if w == nil {
 		return
 	}
-	first := !c.holds(w, e.added())
+	first := !c.holds(w, e.Added)
 	if first {
 		w.generation++
 	}
@@ -175,8 +179,9 @@ func (c *core) applyAdd(s subject, e entry) {
 	}
 }
 
-func (c *core) applyRemove(s subject, at stamp) {
-	c.cache.lru.Remove(s.key)
+func (c *Replica) applyRemove(s subject, at window.Stamp) {
+	c.Window.Remove(s.key)
+	c.leftCache(s.key)
 	if s.own != nil {
 		s.own.result = c.holds(s.watch, at)
 	}
@@ -185,15 +190,20 @@ func (c *core) applyRemove(s subject, at stamp) {
 	}
 }
 
-func (c *core) applyClear(r *broadcast.Record) {
-	all := r.Action == broadcast.ClearAll || len(c.lanes) == 1
+func (c *Replica) applyClear(r *record.Record) {
+	all := r.Action == record.ClearAll || len(c.lanes) == 1
 	if all {
-		c.cache.lru.Purge()
+		c.Window.ClearAll()
 	} else {
-		c.cache.clearPartition(r.Partition)
+		c.Window.Clear(r.Partition)
+	}
+	for key := range c.unreportedWins {
+		if _, cached := c.Window.Peek(key); !cached {
+			c.leftCache(key)
+		}
 	}
 	for _, w := range c.watches.all {
-		if all || w.entry.partition == r.Partition {
+		if all || w.entry.Partition == r.Partition {
 			c.markAbsent(w)
 		}
 	}

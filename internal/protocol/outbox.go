@@ -1,18 +1,18 @@
-package repository
+package protocol
 
 import (
 	"cmp"
 	"slices"
 	"time"
 
-	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 const (
 	// maxPending is how many writes may be under way before new calls wait.
-	maxPending = 1 << 16
+	MaxPending = 1 << 16
 	// maxRound is how many writes of one call are under way at a time.
-	maxRound = 1 << 13
+	MaxRound = 1 << 13
 	// maxWaves is how many flushes of a partition may be unread. What comes in
 	// the meantime gathers and leaves together, so that callers share round trips
 	// with no timer to slow a lone one.
@@ -25,22 +25,22 @@ type outbox struct {
 	seq   uint64
 	// pending counts the ops that are queued or in live flights, and strays those
 	// in lost flights.
-	pending, strays int
+	Pending, strays int
 	// unused owns the releases that no caller waits for.
-	unused *call
+	unused *Call
 	// due says that flush may have something to send.
-	due bool
+	Due bool
 }
 
 // lane is one partition's share of the outbox.
 type lane struct {
-	queue   []*op
-	flights []flight // in the order sent, which is that of seq
-	waves   int
+	queue []*op
+	sent  []sentRecord // in the order sent, which is that of seq
+	waves int
 }
 
 // flight is a record that was sent and not yet read back.
-type flight struct {
+type sentRecord struct {
 	seq      uint64
 	ops      []*op
 	sentAt   time.Duration
@@ -52,33 +52,33 @@ type flight struct {
 	dropped bool
 }
 
-func (c *core) grow(partitions int32) {
+func (c *Replica) Grow(partitions int32) {
 	for len(c.lanes) < int(partitions) {
 		c.lanes = append(c.lanes, lane{})
 	}
 }
 
-func (c *core) hasRoom() bool {
-	return c.pending < maxPending
+func (c *Replica) HasRoom() bool {
+	return c.Pending < MaxPending
 }
 
-func (c *core) submit(o *op) {
-	c.submitTo(broadcast.HomePartition(o.id, c.hashPartitions), o)
+func (c *Replica) submit(o *op) {
+	c.submitTo(record.HomePartition(o.id, c.hashPartitions), o)
 }
 
-func (c *core) submitTo(partition int32, o *op) {
+func (c *Replica) submitTo(partition int32, o *op) {
 	l := &c.lanes[partition]
 	l.queue = append(l.queue, o)
 	o.busy = true
 	o.call.open++
-	c.pending++
-	c.due = c.due || l.waves < maxWaves
+	c.Pending++
+	c.Due = c.Due || l.waves < maxWaves
 }
 
 // flush appends the records to publish now, in order. No record's IDs add up to
 // more than maxPayload, unless it has only one.
-func (c *core) flush(records []broadcast.Record, maxPayload int, now time.Duration) []broadcast.Record {
-	c.due = false
+func (c *Replica) Flush(records []record.Record, maxPayload int, now time.Duration) []record.Record {
+	c.Due = false
 	for p := range c.lanes {
 		l := &c.lanes[p]
 		if len(l.queue) == 0 || l.waves >= maxWaves {
@@ -92,7 +92,7 @@ func (c *core) flush(records []broadcast.Record, maxPayload int, now time.Durati
 		for len(wave) > 0 {
 			n := c.shareOfOneRecord(wave, maxPayload)
 			records = append(records, c.recordFor(int32(p), wave[:n], ids[:n]))
-			l.flights = append(l.flights, flight{seq: c.seq, ops: wave[:n], sentAt: now, endsWave: n == len(wave)})
+			l.sent = append(l.sent, sentRecord{seq: c.seq, ops: wave[:n], sentAt: now, endsWave: n == len(wave)})
 			if wave, ids = wave[n:], ids[n:]; len(wave) == 0 {
 				l.waves++
 			}
@@ -103,11 +103,11 @@ func (c *core) flush(records []broadcast.Record, maxPayload int, now time.Durati
 
 // takeWave empties a queue, and puts together the ops that can share a record.
 // All their calls are concurrent, so any order is right.
-func (c *core) takeWave(l *lane) []*op {
+func (c *Replica) takeWave(l *lane) []*op {
 	wave := slices.DeleteFunc(l.queue, func(o *op) bool {
 		unwanted := o.call.left && !o.call.settling
 		if unwanted {
-			c.pending--
+			c.Pending--
 			c.retire(o)
 		}
 		return unwanted
@@ -124,26 +124,26 @@ func (c *core) takeWave(l *lane) []*op {
 
 // urgency puts a renewal before the release that it would undo, and whatever ends
 // a lease before the claims that would lose to it.
-func urgency(action broadcast.Action) int {
+func urgency(action record.Action) int {
 	switch action {
-	case broadcast.Renew:
+	case record.Renew:
 		return -2
-	case broadcast.Release:
+	case record.Release:
 		return -1
 	default:
 		return int(action)
 	}
 }
 
-func (c *core) shareOfOneRecord(wave []*op, maxPayload int) int {
+func (c *Replica) shareOfOneRecord(wave []*op, maxPayload int) int {
 	first := wave[0]
-	if first.action == broadcast.Remove || first.call.owner != nil || first.action == broadcast.Add && !c.packed {
+	if first.action == record.Remove || first.call.owner != nil || first.action == record.Add && !c.packed {
 		return 1
 	}
 	size := 0
 	for n, o := range wave {
 		if o.id != "" {
-			size += broadcast.EncodedSize(o.id)
+			size += record.EncodedSize(o.id)
 		}
 		if n > 0 && (o.action != first.action || o.claim != first.claim || o.call.owner != nil || size > maxPayload) {
 			return n
@@ -152,21 +152,21 @@ func (c *core) shareOfOneRecord(wave []*op, maxPayload int) int {
 	return len(wave)
 }
 
-func (c *core) recordFor(partition int32, ops []*op, ids []string) broadcast.Record {
+func (c *Replica) recordFor(partition int32, ops []*op, ids []string) record.Record {
 	c.seq++
-	r := broadcast.Record{
+	r := record.Record{
 		Action: ops[0].action, Claim: ops[0].claim, Partition: partition, Owner: ops[0].call.owner,
-		Token: broadcast.Token{Writer: c.writer, Seq: c.seq}, HashPartitions: c.hashPartitions,
+		Token: record.Token{Writer: c.writer, Seq: c.seq}, HashPartitions: c.hashPartitions,
 	}
 	if ops[0].watch != nil {
 		r.IDs = ids
 	}
-	if r.Action == broadcast.Claim || r.Action == broadcast.Renew {
+	if r.Action == record.Claim || r.Action == record.Renew {
 		r.Term = c.term
 	}
 	for _, o := range ops {
-		o.call.sent = true
-		if r.Action == broadcast.Claim {
+		o.call.Sent = true
+		if r.Action == record.Claim {
 			o.claim = c.seq
 		}
 	}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/seenlog/seenlog/internal/protocol"
 )
 
 // keeper renews a round's leases while its work runs, and is that work's context.
-type keeper struct {
+type renewer struct {
 	context.Context
 	cancel context.CancelCauseFunc
 	r      *Repository
@@ -20,14 +22,14 @@ type keeper struct {
 }
 
 // keep is called with r.mu held.
-func (r *Repository) keep(ctx context.Context, h *holding) *keeper {
-	k := &keeper{r: r, stopped: make(chan struct{})}
+func (r *Repository) keep(ctx context.Context, h *protocol.HeldLeases) *renewer {
+	k := &renewer{r: r, stopped: make(chan struct{})}
 	k.Context, k.cancel = context.WithCancelCause(ctx)
-	k.deadline.Store(int64(h.deadline()))
+	k.deadline.Store(int64(h.Deadline()))
 	// Work that was told to stop may still be running, and needs its leases until it has.
 	var renewing context.Context
 	renewing, k.stopRenewing = context.WithCancel(context.Background())
-	k.start = time.AfterFunc(h.renewalDue()-r.now().mono, func() {
+	k.start = time.AfterFunc(h.RenewalDue()-r.now().Mono, func() {
 		defer close(k.stopped)
 		r.mu.Lock()
 		defer r.unlock()
@@ -36,28 +38,28 @@ func (r *Repository) keep(ctx context.Context, h *holding) *keeper {
 	return k
 }
 
-func (k *keeper) renew(ctx context.Context, h *holding) {
+func (k *renewer) renew(ctx context.Context, h *protocol.HeldLeases) {
 	r := k.r
 	for ctx.Err() == nil {
-		sentAt := r.now().mono
-		renewal := r.core.renew(h, sentAt)
+		sentAt := r.now().Mono
+		renewal := r.core.Renew(h, sentAt)
 		if renewal == nil {
 			k.cancel(ErrLeaseLost)
 			return
 		}
-		_ = r.await(ctx, renewal, h.deadline()-sentAt) // endRenewal looks at how it went
-		now := r.now().mono
-		next := min(now+h.term/10, h.deadline())
-		if r.core.endRenewal(h, renewal, sentAt, now) {
-			k.deadline.Store(int64(h.deadline()))
-			next = h.renewalDue()
+		_ = r.await(ctx, renewal, h.Deadline()-sentAt) // endRenewal looks at how it went
+		now := r.now().Mono
+		next := min(now+h.Term/10, h.Deadline())
+		if r.core.EndRenewal(h, renewal, sentAt, now) {
+			k.deadline.Store(int64(h.Deadline()))
+			next = h.RenewalDue()
 		}
 		_ = r.pause(ctx, nil, next-now) // the loop checks the context
 	}
 }
 
 // end stops the renewals and waits for that. It is called without r.mu.
-func (k *keeper) end() {
+func (k *renewer) end() {
 	k.cancel(nil)
 	k.stopRenewing()
 	if !k.start.Stop() {
@@ -67,18 +69,18 @@ func (k *keeper) end() {
 
 // Err reads the clock itself. After a pause of the whole process, work can run
 // again before any timer does.
-func (k *keeper) Err() error {
+func (k *renewer) Err() error {
 	k.checkTerm()
 	return k.Context.Err()
 }
 
 // Done reads the clock for the same reason as Err.
-func (k *keeper) Done() <-chan struct{} {
+func (k *renewer) Done() <-chan struct{} {
 	k.checkTerm()
 	return k.Context.Done()
 }
 
-func (k *keeper) checkTerm() {
+func (k *renewer) checkTerm() {
 	if int64(time.Since(k.r.born)) >= k.deadline.Load() {
 		k.cancel(ErrLeaseLost)
 	}

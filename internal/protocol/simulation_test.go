@@ -1,4 +1,4 @@
-package repository
+package protocol
 
 import (
 	"errors"
@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 // The simulation runs real cores against a log of its own, and lets a seed decide
@@ -19,7 +19,7 @@ import (
 // ends once the faults do.
 
 const (
-	simTerm       = broadcast.MaxTerm
+	simTerm       = record.MaxTerm
 	simPartitions = 2
 	simSteps      = 500
 )
@@ -52,15 +52,15 @@ type simulation struct {
 }
 
 type simRecord struct {
-	broadcast.Record
+	record.Record
 	storedAt  time.Duration
 	compacted bool
 }
 
 type simReplica struct {
-	*core
+	*Replica
 	next       [simPartitions]int
-	wire       []broadcast.Record
+	wire       []record.Record
 	workers    [2]simWorker
 	stallUntil time.Duration
 }
@@ -87,7 +87,7 @@ func simulate(seed uint64, omit omission) error {
 
 func (s *simulation) busy() bool {
 	return slices.ContainsFunc(s.replicas, func(r *simReplica) bool {
-		return r.pending > 0 || r.workers[0].job != nil || r.workers[1].job != nil
+		return r.Pending > 0 || r.workers[0].job != nil || r.workers[1].job != nil
 	})
 }
 
@@ -105,10 +105,10 @@ func (s *simulation) failf(format string, args ...any) {
 func (s *simulation) boot() *simReplica {
 	s.writers++
 	cfg := Config{Capacity: 1 + s.rng.IntN(3), LeaseTerm: simTerm, Packed: s.rng.IntN(2) == 0}
-	r := &simReplica{core: newTestCore(cfg, s.writers, simPartitions)}
+	r := &simReplica{Replica: newTestCore(cfg, s.writers, simPartitions)}
 	for p, log := range s.log {
 		old := 0
-		for old < len(log) && log[old].storedAt < s.now-broadcast.LeaseCover {
+		for old < len(log) && log[old].storedAt < s.now-LeaseCover {
 			old++
 		}
 		r.next[p] = s.rng.IntN(old + 1)
@@ -131,7 +131,7 @@ func (s *simulation) step() {
 		s.compact()
 	case s.chance(20):
 		id := fmt.Sprint("noise", s.rng.IntN(100))
-		s.store(broadcast.Record{Action: broadcast.Add, IDs: []string{id}, Partition: broadcast.HomePartition(id, simPartitions)})
+		s.store(record.Record{Action: record.Add, IDs: []string{id}, Partition: record.HomePartition(id, simPartitions)})
 	case s.now < r.stallUntil:
 	default:
 		s.move(r)
@@ -141,9 +141,9 @@ func (s *simulation) step() {
 func (s *simulation) move(r *simReplica) {
 	switch s.rng.IntN(4) {
 	case 0:
-		r.leases.sweep(s.now)
+		r.SweepLeases(s.now)
 		r.failWritesBefore(s.now - 2*simTerm)
-		r.wire = r.flush(r.wire, 8, s.now)
+		r.wire = r.Flush(r.wire, 8, s.now)
 		s.send(r)
 	case 1:
 		p := s.rng.IntN(simPartitions)
@@ -154,15 +154,15 @@ func (s *simulation) move(r *simReplica) {
 	default:
 		r.workers[s.rng.IntN(len(r.workers))].step(s, r)
 	}
-	r.woken = nil
+	r.Woken = nil
 }
 
 // failWritesBefore reports old writes as failed. Their records may be stored all the same.
 func (r *simReplica) failWritesBefore(cutoff time.Duration) {
 	for p, l := range r.lanes {
-		for _, f := range slices.Clone(l.flights) {
+		for _, f := range slices.Clone(l.sent) {
 			if f.sentAt < cutoff {
-				r.writeFailed(int32(p), f.seq, errors.New("overdue"))
+				r.WriteFailed(int32(p), f.seq, errors.New("overdue"))
 			}
 		}
 	}
@@ -170,56 +170,56 @@ func (r *simReplica) failWritesBefore(cutoff time.Duration) {
 
 func (s *simulation) send(r *simReplica) {
 	for len(r.wire) > 0 && !s.chance(6) {
-		record := r.wire[0]
+		rec := r.wire[0]
 		r.wire = r.wire[1:]
 		failed := s.chance(25)
 		if failed {
-			r.writeFailed(record.Partition, record.Token.Seq, errors.New("timed out"))
+			r.WriteFailed(rec.Partition, rec.Token.Seq, errors.New("timed out"))
 		}
 		if !failed || s.chance(2) {
-			s.store(record)
+			s.store(rec)
 		}
 	}
 }
 
-func (s *simulation) store(record broadcast.Record) {
-	s.log[record.Partition] = append(s.log[record.Partition], simRecord{Record: record, storedAt: s.now})
+func (s *simulation) store(rec record.Record) {
+	s.log[rec.Partition] = append(s.log[rec.Partition], simRecord{Record: rec, storedAt: s.now})
 }
 
 func (s *simulation) deliver(r *simReplica, stored simRecord) {
-	record := stored.Record
+	rec := stored.Record
 	switch {
 	case stored.compacted:
-		record = broadcast.Record{Action: broadcast.Gap, Partition: record.Partition}
-	case s.omit == omitRenewals && record.Action == broadcast.Renew && record.Token.Writer != r.writer:
-		record.IDs = nil
+		rec = record.Record{Action: record.Gap, Partition: rec.Partition}
+	case s.omit == omitRenewals && rec.Action == record.Renew && rec.Token.Writer != r.writer:
+		rec.IDs = nil
 	}
-	r.apply(&record, s.now)
+	r.Apply(&rec, s.now)
 	for _, w := range r.watches.all {
 		switch s.omit {
 		case omitRivals:
 			w.rivals = nil
 		case omitWatch:
-			w.present = r.contains(w.key, 0)
+			w.present = r.Contains(w.key, 0)
 		}
 	}
 }
 
 // compact keeps only the last record of each key, among those old enough.
 func (s *simulation) compact() {
-	lag := broadcast.LeaseCover
+	lag := LeaseCover
 	if s.omit == omitCompactionLag {
 		lag = 0
 	}
 	for _, log := range s.log {
 		superseded := map[string]bool{}
 		for i := len(log) - 1; i >= 0; i-- {
-			record, key := &log[i], "leases"
-			if record.Action == broadcast.Add {
-				key = record.IDs[0]
+			rec, key := &log[i], "leases"
+			if rec.Action == record.Add {
+				key = rec.IDs[0]
 			}
-			if packed := record.Action == broadcast.Add && len(record.IDs) > 1; !packed && record.storedAt <= s.now-lag {
-				record.compacted = record.compacted || superseded[key]
+			if packed := rec.Action == record.Add && len(rec.IDs) > 1; !packed && rec.storedAt <= s.now-lag {
+				rec.compacted = rec.compacted || superseded[key]
 				superseded[key] = true
 			}
 		}

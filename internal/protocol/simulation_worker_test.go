@@ -1,26 +1,26 @@
-package repository
+package protocol
 
 import (
 	"fmt"
 	"slices"
 	"time"
 
-	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 // simWorker is one caller of DoBatch, cut into steps between which anything can happen.
 type simWorker struct {
 	ids []string
-	job *job
+	job *LeaseBatch
 	// readAtStart is how far the replica had read when the job began. An earlier
 	// add may have been evicted, and then the work may run again.
 	readAtStart [simPartitions]int
 
-	claim     *call
+	claim     *Call
 	claimedAt time.Duration
-	holding   *holding
+	holding   *HeldLeases
 	worked    int
-	renewal   *call
+	renewal   *Call
 	renewedAt time.Duration
 }
 
@@ -37,9 +37,9 @@ func (w *simWorker) step(s *simulation, r *simReplica) {
 	case !w.holding.ended:
 		w.renew(s, r)
 		w.work(s, r)
-	case w.holding.settlement.finished():
-		if r.endSettlement(w.holding) {
-			r.settleAgain(w.holding, 0)
+	case w.holding.Settlement.Finished():
+		if r.EndSettlement(w.holding) {
+			r.SettleAgain(w.holding, 0)
 		} else {
 			w.holding = nil
 		}
@@ -52,24 +52,24 @@ func (w *simWorker) start(s *simulation, r *simReplica) {
 	for i := range ids {
 		ids[i] = fmt.Sprint(int(s.now/time.Minute) + s.rng.IntN(3))
 	}
-	keys := r.hasher.ofAll(ids)
-	*w = simWorker{ids: ids, job: r.startJob(ids, keys, make([]Outcome, len(ids)), 0), readAtStart: r.next}
+	keys := r.hasher.Keys(ids)
+	*w = simWorker{ids: ids, job: r.StartBatch(ids, keys, make([]Outcome, len(ids)), 0), readAtStart: r.next}
 }
 
 func (w *simWorker) claimNext(s *simulation, r *simReplica) {
-	if !r.advance(w.job, 0) {
+	if !r.Advance(w.job, 0) {
 		w.end(s, r)
 		return
 	}
 	if s.omit == omitWaiting {
 		r.leases = leaseTable{}
 	}
-	w.claim, _ = r.claimNext(w.job, instant{mono: s.now})
+	w.claim, _ = r.ClaimNext(w.job, Instant{Mono: s.now})
 	w.claimedAt = s.now
 }
 
 func (w *simWorker) end(s *simulation, r *simReplica) {
-	r.endJob(w.job)
+	r.EndBatch(w.job)
 	for i, outcome := range w.job.outcomes {
 		if outcome != Unfinished && !s.worked[w.ids[i]] {
 			s.failf("ID %s was lost: it counts as finished, and nobody did its work", w.ids[i])
@@ -79,13 +79,13 @@ func (w *simWorker) end(s *simulation, r *simReplica) {
 }
 
 func (w *simWorker) collect(s *simulation, r *simReplica) {
-	if gaveUp := s.chance(40); !w.claim.finished() && !gaveUp {
+	if gaveUp := s.chance(40); !w.claim.Finished() && !gaveUp {
 		return
 	}
 	if s.omit == omitLateVerdict {
 		w.claimedAt = s.now
 	}
-	w.holding, w.worked = r.collect(w.job, w.claim, w.claimedAt, instant{mono: s.now}), 0
+	w.holding, w.worked = r.Collect(w.job, w.claim, w.claimedAt, Instant{Mono: s.now}), 0
 	w.claim = nil
 	if w.holding != nil {
 		w.checkNotAdded(s, r)
@@ -96,13 +96,13 @@ func (w *simWorker) collect(s *simulation, r *simReplica) {
 func (w *simWorker) renew(s *simulation, r *simReplica) {
 	h := w.holding
 	switch {
-	case w.renewal == nil && s.now >= h.renewalDue():
-		w.renewal, w.renewedAt = r.renew(h, s.now), s.now
-	case w.renewal != nil && w.renewal.finished():
+	case w.renewal == nil && s.now >= h.RenewalDue():
+		w.renewal, w.renewedAt = r.Renew(h, s.now), s.now
+	case w.renewal != nil && w.renewal.Finished():
 		if s.omit == omitLateRenewal {
 			h.lost, h.renewedAt = false, w.renewedAt
 		}
-		r.endRenewal(h, w.renewal, w.renewedAt, s.now)
+		r.EndRenewal(h, w.renewal, w.renewedAt, s.now)
 		w.renewal = nil
 		w.checkAlone(s)
 	}
@@ -113,27 +113,27 @@ func (w *simWorker) work(s *simulation, r *simReplica) {
 	if slow := !s.calm && s.rng.IntN(8) > 0; slow {
 		return
 	}
-	position := h.positions[w.worked]
+	position := h.Positions[w.worked]
 	succeeded := !s.chance(3)
 	if succeeded {
 		s.worked[w.ids[position]] = true
 	}
 	if succeeded || s.omit == omitRelease {
-		r.markDone(h, position)
+		r.MarkDone(h, position)
 	}
-	if w.worked++; w.worked == len(h.positions) || !h.alive(s.now) {
+	if w.worked++; w.worked == len(h.Positions) || !h.alive(s.now) {
 		if w.renewal != nil {
-			r.leave(w.renewal)
+			r.Leave(w.renewal)
 			w.renewal = nil
 		}
-		r.endWork(h, s.now)
+		r.EndWork(h, s.now)
 	}
 }
 
 // believes lists the IDs on which the worker thinks that it has a lease.
 func (w *simWorker) believes(now time.Duration) (ids []string) {
-	if h := w.holding; h != nil && !h.ended && !h.lost && now < h.deadline() {
-		for _, position := range h.positions[w.worked:] {
+	if h := w.holding; h != nil && !h.ended && !h.lost && now < h.Deadline() {
+		for _, position := range h.Positions[w.worked:] {
 			ids = append(ids, w.ids[position])
 		}
 	}
@@ -155,14 +155,14 @@ func (w *simWorker) checkAlone(s *simulation) {
 }
 
 func (w *simWorker) checkNotAdded(s *simulation, r *simReplica) {
-	for n, position := range w.holding.positions {
+	for n, position := range w.holding.Positions {
 		id := w.ids[position]
-		p := broadcast.HomePartition(id, simPartitions)
-		for _, record := range s.log[p][w.readAtStart[p]:] {
-			if record.Token == (broadcast.Token{Writer: r.writer, Seq: w.holding.claims[n]}) {
+		p := record.HomePartition(id, simPartitions)
+		for _, rec := range s.log[p][w.readAtStart[p]:] {
+			if rec.Token == (record.Token{Writer: r.writer, Seq: w.holding.claims[n]}) {
 				break
 			}
-			if record.Action == broadcast.Add && slices.Contains(record.IDs, id) {
+			if rec.Action == record.Add && slices.Contains(rec.IDs, id) {
 				s.failf("work on ID %s starts although its add came before the claim", id)
 			}
 		}

@@ -1,9 +1,11 @@
-package repository
+package protocol
 
 import (
 	"maps"
 	"math/rand/v2"
 	"testing"
+
+	"github.com/seenlog/seenlog/internal/window"
 )
 
 // Keys crowd into few buckets, and come in numbers that make the table grow.
@@ -11,9 +13,9 @@ func TestTableMatchesMap(t *testing.T) {
 	const seed = 1
 	rng := rand.New(rand.NewPCG(seed, 0))
 	var got table[int]
-	want := map[fingerprint]int{}
+	want := map[window.Key]int{}
 	for step := range 30_000 {
-		key := fingerprint{rng.Uint64N(4 * minBuckets), rng.Uint64N(3)}
+		key := window.Key{rng.Uint64N(4 * minBuckets), rng.Uint64N(3)}
 		old, present := want[key]
 		if value := got.get(key); (value != nil) != present || present && *value != old {
 			t.Fatalf("seed %d, step %d: get is wrong", seed, step)
@@ -28,7 +30,7 @@ func TestTableMatchesMap(t *testing.T) {
 			t.Fatalf("seed %d, step %d: added is %v", seed, step, added)
 		}
 	}
-	visited := map[fingerprint]int{}
+	visited := map[window.Key]int{}
 	for key, value := range got.all {
 		visited[key] = *value
 		got.delete(key)

@@ -1,26 +1,26 @@
-package repository
+package protocol
 
 import (
 	"cmp"
 	"slices"
 	"time"
 
-	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 // land returns the ops that wait for a record, if it is one of this replica's.
-func (c *core) land(r *broadcast.Record) []*op {
+func (c *Replica) land(r *record.Record) []*op {
 	if r.Token.Writer != c.writer {
 		return nil
 	}
 	l := &c.lanes[r.Partition]
 	i, found := l.find(r.Token.Seq)
-	if !found || !l.flights[i].matches(r) {
+	if !found || !l.sent[i].matches(r) {
 		return nil
 	}
 	// A partition keeps one writer's order, so earlier flights will never arrive.
 	for range i {
-		c.lose(l, &l.flights[0], errNotStored)
+		c.lose(l, &l.sent[0], ErrNotStored)
 		c.dropOldest(l)
 	}
 	f := l.pop()
@@ -32,36 +32,36 @@ func (c *core) land(r *broadcast.Record) []*op {
 	return f.ops
 }
 
-func (f *flight) matches(r *broadcast.Record) bool {
+func (f *sentRecord) matches(r *record.Record) bool {
 	first := f.ops[0]
 	return first.action == r.Action && (first.watch == nil || len(f.ops) == len(r.IDs))
 }
 
 func (l *lane) find(seq uint64) (int, bool) {
-	if len(l.flights) > 0 && l.flights[0].seq == seq {
+	if len(l.sent) > 0 && l.sent[0].seq == seq {
 		return 0, true
 	}
-	return slices.BinarySearchFunc(l.flights, seq, func(f flight, seq uint64) int { return cmp.Compare(f.seq, seq) })
+	return slices.BinarySearchFunc(l.sent, seq, func(f sentRecord, seq uint64) int { return cmp.Compare(f.seq, seq) })
 }
 
-func (l *lane) pop() flight {
-	f := l.flights[0]
-	l.flights[0] = flight{}
-	l.flights = l.flights[1:]
+func (l *lane) pop() sentRecord {
+	f := l.sent[0]
+	l.sent[0] = sentRecord{}
+	l.sent = l.sent[1:]
 	return f
 }
 
 // ground stops counting a flight as under way, which makes room for more.
-func (c *core) ground(l *lane, f *flight) {
-	c.pending -= len(f.ops)
+func (c *Replica) ground(l *lane, f *sentRecord) {
+	c.Pending -= len(f.ops)
 	if f.endsWave {
 		l.waves--
-		c.due = c.due || len(l.queue) > 0
+		c.Due = c.Due || len(l.queue) > 0
 	}
 }
 
 // lose fails a flight's callers, and keeps it in case its record arrives.
-func (c *core) lose(l *lane, f *flight, reason error) {
+func (c *Replica) lose(l *lane, f *sentRecord, reason error) {
 	if f.lost {
 		return
 	}
@@ -75,7 +75,7 @@ func (c *core) lose(l *lane, f *flight, reason error) {
 }
 
 // dropOldest forgets a lane's oldest flight, which must be lost.
-func (c *core) dropOldest(l *lane) {
+func (c *Replica) dropOldest(l *lane) {
 	f := l.pop()
 	c.strays -= len(f.ops)
 	for _, o := range f.ops {
@@ -84,47 +84,47 @@ func (c *core) dropOldest(l *lane) {
 }
 
 // trimStrays bounds the lost flights while no write gets through.
-func (c *core) trimStrays(l *lane) {
-	for c.strays > maxPending && len(l.flights) > 0 && l.flights[0].lost {
+func (c *Replica) trimStrays(l *lane) {
+	for c.strays > MaxPending && len(l.sent) > 0 && l.sent[0].lost {
 		c.dropOldest(l)
 	}
 }
 
 // writeFailed takes the news that a record may not have been stored.
-func (c *core) writeFailed(partition int32, seq uint64, reason error) {
+func (c *Replica) WriteFailed(partition int32, seq uint64, reason error) {
 	if partition < 0 || int(partition) >= len(c.lanes) {
 		return
 	}
 	l := &c.lanes[partition]
 	if i, found := l.find(seq); found {
-		l.flights[i].dropped = true
-		c.lose(l, &l.flights[i], reason)
+		l.sent[i].dropped = true
+		c.lose(l, &l.sent[i], reason)
 		c.trimStrays(l)
 	}
 }
 
-func (c *core) loseFlights(partition int32, reason error) {
+func (c *Replica) failSent(partition int32, reason error) {
 	l := &c.lanes[partition]
-	for i := range l.flights {
-		c.lose(l, &l.flights[i], reason)
+	for i := range l.sent {
+		c.lose(l, &l.sent[i], reason)
 	}
 	c.trimStrays(l)
 }
 
 // stillSending reports whether the client may yet be trying a record that was sent before a time.
-func (c *core) stillSending(before time.Duration) bool {
+func (c *Replica) StillSending(before time.Duration) bool {
 	return slices.ContainsFunc(c.lanes, func(l lane) bool {
-		return slices.ContainsFunc(l.flights, func(f flight) bool { return !f.dropped && f.sentAt < before })
+		return slices.ContainsFunc(l.sent, func(f sentRecord) bool { return !f.dropped && f.sentAt < before })
 	})
 }
 
 // failPending fails every write, sent or not.
-func (c *core) failPending(reason error) {
+func (c *Replica) failPending(reason error) {
 	for p := range c.lanes {
-		c.loseFlights(int32(p), reason)
+		c.failSent(int32(p), reason)
 		l := &c.lanes[p]
 		for _, o := range l.queue {
-			c.pending--
+			c.Pending--
 			c.fail(o.call, reason)
 			c.retire(o)
 		}

@@ -1,0 +1,38 @@
+package protocol
+
+import (
+	"slices"
+
+	"github.com/seenlog/seenlog/internal/record"
+)
+
+// maxOwners bounds the announcements that are remembered.
+const maxOwners = 4096
+
+// submitOwner always uses partition 0, so that of two announcers the later reads the earlier.
+func (c *Replica) SubmitOwner(owner *record.Owner) *Call {
+	k := c.newCall(1)
+	k.ops[0].action, k.owner = record.Marker, owner
+	c.submitTo(0, &k.ops[0])
+	return k
+}
+
+func (c *Replica) noteOwner(owner *record.Owner) {
+	if owner == nil {
+		return
+	}
+	if len(c.owners) == maxOwners { // those that still run will soon announce again
+		clear(c.owners)
+	}
+	c.owners[*owner] = struct{}{}
+}
+
+func (c *Replica) OtherGroups(own record.Owner) (groups []string) {
+	for owner := range c.owners {
+		if owner.Scope == own.Scope && owner != own {
+			groups = append(groups, owner.Group)
+		}
+	}
+	slices.Sort(groups)
+	return groups
+}
