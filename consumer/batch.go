@@ -11,26 +11,26 @@ import (
 )
 
 // batch is one call of DoBatch. It has two phases: it delivers the records that it holds, in
-// order, and then stays open until they are answered and their IDs are stored.
+// order, and then stays open until they are acked and their IDs are stored.
 type batch struct {
 	*partition
-	entries []*entry // those that it has not given back
+	entries []*entry // those that it has not requeued
 
-	delivered chan struct{} // closed after the first phase, with report filled in
-	report    report
-	handedOn  bool
+	delivered       chan struct{} // closed after the first phase, with report filled in
+	report          report
+	workerUnblocked bool
 
 	deliveries []delivery // allocated together
 	reached    int        // the entries before this position need no more delivering
 
-	mu       sync.Mutex
-	held     []bool
-	done     func(int) // nil while no lease is held
-	awaited  int       // deliveries without an answer
-	closed   bool      // answers come too late
-	answered signal    // awaited has fallen to zero
+	mu      sync.Mutex
+	held    []bool
+	done    func(int) // nil while no lease is held
+	unacked int       // deliveries without an ack
+	closed  bool      // acks come too late
+	acked   signal    // unacked has fallen to zero
 
-	copies []parked // guarded by unanswered.mu
+	copies []deferredCopy // guarded by pendingAcks.mu
 }
 
 // report is what the worker learns from a batch.
@@ -48,7 +48,7 @@ var errRunOver = errors.New("the run is over")
 const unstoredPause = 200 * time.Millisecond
 
 func newBatch(p *partition) *batch {
-	return &batch{partition: p, delivered: make(chan struct{}), answered: newSignal()}
+	return &batch{partition: p, delivered: make(chan struct{}), acked: newSignal()}
 }
 
 func (b *batch) run() {
@@ -58,13 +58,13 @@ func (b *batch) run() {
 			b.consumer.fail(errors.New("the target ended its goroutine without returning"))
 			b.stop()
 		}
-		b.handOn()
+		b.unblockWorker()
 	}()
 	b.held = make([]bool, len(b.entries))
 	if b.entries[0].duplicate {
 		b.deliverRun(b.working, len(b.entries))
 		b.settle(make([]repository.Outcome, len(b.entries)))
-	} else if err := b.lease(); !b.handedOn {
+	} else if err := b.lease(); !b.workerUnblocked {
 		b.report.err = err
 	}
 	returned = true
@@ -93,7 +93,7 @@ func (b *batch) lease() error {
 		sleep(b.stopping, unstoredPause)
 	}
 	b.settle(outcomes)
-	if errors.Is(err, errRunOver) && !incurable(err) {
+	if errors.Is(err, errRunOver) && !isFatal(err) {
 		return nil
 	}
 	return err
@@ -119,39 +119,39 @@ func (b *batch) ids() []string {
 	return ids
 }
 
-// deliverRun delivers the entries before end, and returns once all are answered.
+// deliverRun delivers the entries before end, and returns once all are acked.
 func (b *batch) deliverRun(ctx context.Context, end int) {
 	defer b.close()
 	began := time.Now()
 	for b.reached < end && b.deliver(ctx, b.reached) {
 		b.reached++
-		// While answers are owed, leaving would release nothing.
-		if time.Since(began) > 2*batchTime && b.allAnswered() {
+		// While acks are owed, leaving would release nothing.
+		if time.Since(began) > 2*batchTime && b.allAcked() {
 			break
 		}
 	}
 	b.report.took = time.Since(began)
 
-	// Leftovers are best claimed again after their release, but that cannot wait for answers.
-	if b.reached == len(b.entries) || !b.allAnswered() {
-		b.giveBack(b.entries[b.reached:]...)
-		b.unanswered.withdraw(b, b.reached)
-		b.handOn()
-		b.awaitAnswers(b.working, nil)
+	// Leftovers are best claimed again after their release, but that cannot wait for acks.
+	if b.reached == len(b.entries) || !b.allAcked() {
+		b.requeue(b.entries[b.reached:]...)
+		b.pendingAcks.markDelivered(b, b.reached)
+		b.unblockWorker()
+		b.awaitAcks(b.working, nil)
 		b.close()
 		b.entries = b.entries[:b.reached]
 	}
 }
 
-// handOn lets the worker start the next batch.
-func (b *batch) handOn() {
-	if !b.handedOn {
-		b.handedOn = true
+// unblockWorker lets the worker start the next batch.
+func (b *batch) unblockWorker() {
+	if !b.workerUnblocked {
+		b.workerUnblocked = true
 		close(b.delivered)
 	}
 }
 
-// settle finishes the entries that need nothing more, and gives back the others.
+// settle finishes the entries that need nothing more, and requeues the others.
 func (b *batch) settle(outcomes []repository.Outcome) {
 	observe := b.consumer.settings.observe
 	if len(outcomes) < len(b.entries) { // a caller's Repository may return none beside an error
@@ -164,7 +164,7 @@ func (b *batch) settle(outcomes []repository.Outcome) {
 		switch outcome := outcomes[i]; {
 		case outcome == repository.Done, outcome == repository.Duplicate && (!observe || e.handled.Load()):
 			finished = append(finished, e)
-		case e.duplicate && e.handled.Load(), e.buried:
+		case e.duplicate && e.handled.Load(), e.deadLettered:
 			finished = append(finished, e)
 		default:
 			e.duplicate = e.duplicate || inOrder && outcome == repository.Duplicate
@@ -172,10 +172,10 @@ func (b *batch) settle(outcomes []repository.Outcome) {
 			again = append(again, e)
 		}
 	}
-	copies := b.unanswered.dismiss(b)
+	copies := b.pendingAcks.unregister(b)
 	b.finish(finished...)
-	b.giveBack(again...)
+	b.requeue(again...)
 	for p, entries := range copies { // last, or a copy could overtake its original's retry
-		p.giveBack(entries...)
+		p.requeue(entries...)
 	}
 }

@@ -89,7 +89,7 @@ func (c *committer) commit() error {
 	for _, p := range c.session.assigned() {
 		if point := p.commitPoint(); point != noOffset && point != p.committed {
 			offset := p.at(kafka.Offset(point))
-			offset.Metadata = new(p.note.String())
+			offset.Metadata = new(p.metadata.String())
 			offsets, partitions = append(offsets, offset), append(partitions, p)
 		}
 	}

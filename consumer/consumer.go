@@ -12,7 +12,7 @@ import (
 // Consumer is a member of a consumer group. It runs once: build another to start again.
 //
 // Inside, one goroutine polls Kafka and never waits for the target, one per partition claims and
-// delivers batches, and one commits. They meet only in each partition's ledger.
+// delivers batches, and one commits. They meet only in each partition's window.
 type Consumer struct {
 	settings    *settings
 	counts      counters

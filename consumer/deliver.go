@@ -18,7 +18,7 @@ func (b *batch) deliver(ctx context.Context, i int) bool {
 	case b.consumer.settings.observe:
 		e.duplicate = true
 	default: // seen before, or earlier in this batch
-		e.covered.Store(true)
+		e.awaitsStore.Store(true)
 		return true
 	}
 
@@ -27,7 +27,7 @@ func (b *batch) deliver(ctx context.Context, i int) bool {
 			return true
 		}
 		// Back off without leases if possible, but earlier records may keep the batch open for long.
-		if b.awaitAnswers(b.stopping, time.After(time.Until(e.retryAt))) {
+		if b.awaitAcks(b.stopping, time.After(time.Until(e.retryAt))) {
 			break
 		}
 	}
@@ -39,7 +39,7 @@ func (b *batch) deliver(ctx context.Context, i int) bool {
 func (b *batch) try(ctx context.Context, i int) bool {
 	e, s := b.entries[i], b.consumer.settings
 	if s.deadLetter != nil && e.failures >= s.deadLetter.tries {
-		return b.bury(ctx, e)
+		return b.sendDeadLetter(ctx, e)
 	}
 
 	if len(b.deliveries) == 0 {
@@ -52,14 +52,14 @@ func (b *batch) try(ctx context.Context, i int) bool {
 
 	manual := s.commitMode == CommitManual
 	if manual {
-		b.expect(&d.record)
+		b.expectAck(&d.record)
 	}
 	err := callTarget(d, s, b.subscription, e.message)
 	switch {
 	case err == nil && !manual:
 		b.succeed(i)
-	case err != nil && manual && !b.retract(&d.record):
-		return e.handled.Load() // the target answered before it returned, and the answer stands
+	case err != nil && manual && !b.cancelAck(&d.record):
+		return e.handled.Load() // the target acked before it returned, and that stands
 	case err != nil && ctx.Err() == nil: // being interrupted is not the record's fault
 		b.failed(e, err)
 	}
@@ -80,7 +80,7 @@ func (b *batch) succeed(i int) {
 
 func (b *batch) markDone(i int) {
 	b.done(i)
-	b.entries[i].covered.Store(true)
+	b.entries[i].awaitsStore.Store(true)
 }
 
 func (b *batch) failed(e *entry, err error) {
@@ -89,25 +89,25 @@ func (b *batch) failed(e *entry, err error) {
 	b.consumer.counts.failures.Add(1)
 	b.log.Warn().Err(err).Int64("offset", e.offset).Str("id", e.id).Int("try", e.failures).Msg("the target failed")
 	if policy := b.consumer.settings.deadLetter; policy == nil || e.failures < policy.tries {
-		b.postpone(e)
+		b.scheduleRetry(e)
 	}
 }
 
-func (b *batch) postpone(e *entry) {
+func (b *batch) scheduleRetry(e *entry) {
 	if e.backoff == nil {
 		e.backoff = newBackoff(b.consumer.settings.firstBackoff, b.consumer.settings.longestBackoff)
 	}
 	e.retryAt = time.Now().Add(e.backoff.NextBackOff())
 }
 
-// bury writes a dead letter. The record is then finished, though its ID is released.
-func (b *batch) bury(ctx context.Context, e *entry) bool {
+// sendDeadLetter writes a dead letter. The record is then finished, though its ID is released.
+func (b *batch) sendDeadLetter(ctx context.Context, e *entry) bool {
 	if err := b.consumer.deadLetters.write(ctx, e); err != nil {
 		b.log.Error().Err(err).Int64("offset", e.offset).Msg("the partition waits for its dead-letter topic")
-		b.postpone(e)
+		b.scheduleRetry(e)
 		return false
 	}
-	e.buried = true
+	e.deadLettered = true
 	e.handled.Store(true)
 	b.consumer.counts.deadLettered.Add(1)
 	b.finish(e)

@@ -15,9 +15,9 @@ type partition struct {
 	consumer     *Consumer
 	subscription *Subscription
 	number       int32
-	note         commitNote
+	metadata     commitMetadata
 	log          zerolog.Logger
-	unanswered   *unanswered
+	pendingAcks  *pendingAcks
 
 	stopping context.Context // ends when no more work is to begin
 	stop     context.CancelFunc
@@ -31,11 +31,11 @@ type partition struct {
 
 	paused, retrying atomic.Bool
 
-	intake    intake // belongs to the polling goroutine
-	committed int64  // belongs to the committer
+	fetched   fetchBuffer // belongs to the polling goroutine
+	committed int64       // belongs to the committer
 
 	mu     sync.Mutex
-	ledger ledger
+	window offsetWindow
 }
 
 func (p *partition) at(offset kafka.Offset) kafka.TopicPartition {
@@ -44,7 +44,7 @@ func (p *partition) at(offset kafka.Offset) kafka.TopicPartition {
 
 func (p *partition) add(entries []entry) {
 	p.mu.Lock()
-	p.ledger.add(entries)
+	p.window.add(entries)
 	p.mu.Unlock()
 	p.consumer.counts.received.Add(int64(len(entries)))
 	p.wake.raise()
@@ -54,15 +54,15 @@ func (p *partition) add(entries []entry) {
 func (p *partition) take(limit int, wanted func(*entry) bool) []*entry {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.ledger.take(limit, wanted)
+	return p.window.take(limit, wanted)
 }
 
-func (p *partition) giveBack(entries ...*entry) {
+func (p *partition) requeue(entries ...*entry) {
 	if len(entries) == 0 {
 		return
 	}
 	p.mu.Lock()
-	p.ledger.giveBack(entries)
+	p.window.requeue(entries)
 	p.mu.Unlock()
 	p.wake.raise()
 }
@@ -72,7 +72,7 @@ func (p *partition) finish(entries ...*entry) {
 	var dropped int64
 	p.mu.Lock()
 	for _, e := range entries {
-		if p.ledger.finish(e) && !e.handled.Load() {
+		if p.window.finish(e) && !e.handled.Load() {
 			dropped++
 		}
 	}
@@ -87,9 +87,9 @@ func (p *partition) finish(entries ...*entry) {
 func (p *partition) confirm(ctx context.Context) {
 	for ctx.Err() == nil {
 		p.mu.Lock()
-		e := p.ledger.oldest()
+		e := p.window.oldest()
 		p.mu.Unlock()
-		if e == nil || !e.covered.Load() {
+		if e == nil || !e.awaitsStore.Load() {
 			return
 		}
 		if stored, err := p.consumer.settings.repository.Contains(ctx, e.id); err != nil || !stored {
@@ -99,22 +99,22 @@ func (p *partition) confirm(ctx context.Context) {
 	}
 }
 
-func (p *partition) startOver(offset int64) {
+func (p *partition) truncate(offset int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.ledger.startOver(offset)
+	p.window.truncate(offset)
 }
 
 func (p *partition) commitPoint() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.ledger.commitPoint()
+	return p.window.commitPoint()
 }
 
 func (p *partition) queued() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.ledger.window)
+	return len(p.window.entries)
 }
 
 // fill returns the share of the queue limit in use, and whether the worker has run out of records.
@@ -122,6 +122,6 @@ func (p *partition) fill() (share float64, starved bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := p.consumer.settings
-	share = max(float64(len(p.ledger.window))/float64(s.queueRecords), float64(p.ledger.bytes)/float64(s.queueBytes))
-	return share, len(p.ledger.waiting) == 0
+	share = max(float64(len(p.window.entries))/float64(s.queueRecords), float64(p.window.bytes)/float64(s.queueBytes))
+	return share, len(p.window.waiting) == 0
 }

@@ -22,8 +22,8 @@ const (
 	roomWait = 20 * time.Millisecond
 )
 
-// intake gathers the records of one partition between flushes.
-type intake struct {
+// fetchBuffer gathers the records of one partition between flushes.
+type fetchBuffer struct {
 	messages []*kafka.Message
 	last     int64 // the latest offset, or noOffset
 }
@@ -58,34 +58,34 @@ func (s *session) stage(m *kafka.Message) {
 		s.onError(fault)
 		return
 	}
-	p := s.partitions[place{*m.TopicPartition.Topic, m.TopicPartition.Partition}]
+	p := s.partitions[topicPartition{*m.TopicPartition.Topic, m.TopicPartition.Partition}]
 	if p == nil {
 		return
 	}
 	offset := int64(m.TopicPartition.Offset)
-	if offset <= p.intake.last {
-		p.log.Warn().Int64("from", p.intake.last).Int64("to", offset).Msg("the log has shrunk or was replaced; rejoining")
-		p.startOver(offset)
+	if offset <= p.fetched.last {
+		p.log.Warn().Int64("from", p.fetched.last).Int64("to", offset).Msg("the log has shrunk or was replaced; rejoining")
+		p.truncate(offset)
 		s.end()
 		return
 	}
 	if !s.settings.keepTransportProtocol {
 		m.Headers = headers.StripTransportProtocol(m.Headers)
 	}
-	if len(p.intake.messages) == 0 {
+	if len(p.fetched.messages) == 0 {
 		s.staged = append(s.staged, p)
 	}
-	p.intake.messages, p.intake.last = append(p.intake.messages, m), offset
+	p.fetched.messages, p.fetched.last = append(p.fetched.messages, m), offset
 }
 
 func (s *session) flush() {
 	for _, p := range s.staged {
-		entries := make([]entry, len(p.intake.messages))
-		for i, m := range p.intake.messages {
+		entries := make([]entry, len(p.fetched.messages))
+		for i, m := range p.fetched.messages {
 			entries[i].message, entries[i].offset, entries[i].size = m, int64(m.TopicPartition.Offset), sizeOf(m)
 		}
-		clear(p.intake.messages)
-		p.intake.messages = p.intake.messages[:0]
+		clear(p.fetched.messages)
+		p.fetched.messages = p.fetched.messages[:0]
 		p.add(entries)
 	}
 	var deadline time.Time

@@ -46,11 +46,11 @@ func (s *session) assign(assigned []kafka.TopicPartition, cooperative bool) erro
 		if !known {
 			return fmt.Errorf("topic %s is new", *offset.Topic)
 		}
-		start, note := chooseStart(offset, id, s.settings.cut)
-		if id != s.firstTopicIDs[*offset.Topic] && note.cut != parseNote(offset.Metadata).cut {
+		start, metadata := chooseStart(offset, id, s.settings.cut)
+		if id != s.firstTopicIDs[*offset.Topic] && metadata.cut != parseMetadata(offset.Metadata).cut {
 			start = kafka.OffsetBeginning // the cut's offsets are from an earlier topic of this name
 		}
-		partitions[i] = s.newPartition(offset, start, note)
+		partitions[i] = s.newPartition(offset, start, metadata)
 		starts[i] = partitions[i].at(start)
 	}
 	if cooperative {
@@ -65,7 +65,7 @@ func (s *session) assign(assigned []kafka.TopicPartition, cooperative bool) erro
 	for _, p := range partitions {
 		p.working, p.abort = context.WithCancel(context.WithoutCancel(s.alive))
 		p.stopping, p.stop = context.WithCancel(s.alive)
-		s.partitions[place{p.subscription.Topic, p.number}] = p
+		s.partitions[topicPartition{p.subscription.Topic, p.number}] = p
 		go p.work()
 	}
 	s.publishPartitions()
@@ -89,24 +89,24 @@ func (s *session) storedOffsets(partitions []kafka.TopicPartition) ([]kafka.Topi
 	return stored, nil
 }
 
-func (s *session) newPartition(stored kafka.TopicPartition, start kafka.Offset, note commitNote) *partition {
+func (s *session) newPartition(stored kafka.TopicPartition, start kafka.Offset, metadata commitMetadata) *partition {
 	i := slices.Index(s.settings.topics(), *stored.Topic)
 	p := &partition{
 		consumer:     s.Consumer,
 		subscription: &s.settings.subscriptions[i],
 		number:       stored.Partition,
-		note:         note,
+		metadata:     metadata,
 		log:          s.settings.logger.With().Str("topic", *stored.Topic).Int32("partition", stored.Partition).Logger(),
-		unanswered:   s.unanswered,
+		pendingAcks:  s.pendingAcks,
 		stopped:      make(chan struct{}),
 		wake:         newSignal(),
 		room:         newSignal(),
 		progress:     s.committer.progress,
-		intake:       intake{last: noOffset},
+		fetched:      fetchBuffer{last: noOffset},
 		committed:    noOffset,
-		ledger:       newLedger(max(int64(start), noOffset)),
+		window:       newOffsetWindow(max(int64(start), noOffset)),
 	}
-	if start == stored.Offset && note == parseNote(stored.Metadata) {
+	if start == stored.Offset && metadata == parseMetadata(stored.Metadata) {
 		p.committed = int64(start)
 	}
 	return p
@@ -117,26 +117,26 @@ func (s *session) newPartition(stored kafka.TopicPartition, start kafka.Offset, 
 func (s *session) revoke(revoked []kafka.TopicPartition, lost bool) {
 	var partitions []*partition
 	for _, at := range revoked {
-		if p := s.partitions[place{*at.Topic, at.Partition}]; p != nil {
+		if p := s.partitions[topicPartition{*at.Topic, at.Partition}]; p != nil {
 			partitions = append(partitions, p)
 		}
 	}
 	// librdkafka would keep a partition paused into its next assignment.
 	s.resume(func(p *partition) bool { return slices.Contains(partitions, p) })
-	if err := s.giveUp(partitions, !lost); err != nil {
+	if err := s.release(partitions, !lost); err != nil {
 		s.settings.logger.Warn().Err(err).Msg("the partitions' next owner will read some records again")
 	}
 	s.settings.logger.Info().Int("partitions", len(partitions)).Bool("lost", lost).Msg("revoked")
 }
 
-// giveUp settles the partitions' work, commits it if it still may, and forgets them.
-func (s *session) giveUp(partitions []*partition, commit bool) error {
+// release settles the partitions' work, commits it if it still may, and forgets them.
+func (s *session) release(partitions []*partition, commit bool) error {
 	if len(partitions) == 0 {
 		return nil
 	}
 	forget := func() {
 		for _, p := range partitions {
-			delete(s.partitions, place{p.subscription.Topic, p.number})
+			delete(s.partitions, topicPartition{p.subscription.Topic, p.number})
 		}
 		s.staged = slices.DeleteFunc(s.staged, func(p *partition) bool { return slices.Contains(partitions, p) })
 		s.publishPartitions()

@@ -19,7 +19,7 @@ type Record struct {
 
 	batch    *batch
 	position int
-	awaited  bool // the batch waits for an answer to this delivery; guarded by batch.mu
+	unacked  bool // the batch waits for an ack of this delivery; guarded by batch.mu
 }
 
 // RecordFrom returns the record that the target was called for, or nil if ctx is not the target's
@@ -47,7 +47,7 @@ func (r *Record) Message() *kafka.Message { return cloneMessage(r.message) }
 //
 // Only the first Ack or Nack of a delivery counts. Neither does anything in the other modes, or once
 // the partition has left this member, whose successor gets the record again.
-func (r *Record) Ack() { r.batch.answer(r, nil) }
+func (r *Record) Ack() { r.batch.ack(r, nil) }
 
 // Nack says, with [CommitManual], that the record's work failed, as if the target had returned err.
 // The record is tried again, behind the records that were delivered meanwhile.
@@ -55,7 +55,7 @@ func (r *Record) Nack(err error) {
 	if err == nil {
 		err = errors.New("not acknowledged")
 	}
-	r.batch.answer(r, err)
+	r.batch.ack(r, err)
 }
 
 type recordKey struct{}

@@ -17,8 +17,8 @@ type Repository interface {
 
 var _ Repository = (*repository.Repository)(nil)
 
-// incurable reports whether no amount of waiting will make the repository answer.
-func incurable(err error) bool {
+// isFatal reports whether no amount of waiting will make the repository answer.
+func isFatal(err error) bool {
 	return errors.Is(err, repository.ErrClosed) || errors.Is(err, repository.ErrLeasesUnsafe) ||
 		errors.Is(err, repository.ErrReadOnly) || errors.Is(err, repository.ErrNewerFormat) ||
 		errors.Is(err, repository.ErrInvalidID)

@@ -21,10 +21,10 @@ const requestTimeout = 5 * time.Second
 // is created or replaced, after which the client's positions would mean nothing.
 type session struct {
 	*Consumer
-	client     *kafkaclient.Consumer
-	admin      *kafka.AdminClient
-	committer  *committer
-	unanswered *unanswered
+	client      *kafkaclient.Consumer
+	admin       *kafka.AdminClient
+	committer   *committer
+	pendingAcks *pendingAcks
 
 	alive    context.Context
 	end      context.CancelFunc
@@ -32,14 +32,14 @@ type session struct {
 	member   atomic.Bool
 
 	// Only the polling goroutine uses these.
-	partitions map[place]*partition
-	staged     []*partition // those with records in their intake
+	partitions map[topicPartition]*partition
+	staged     []*partition // those with records in their fetchBuffer
 	paused     []*partition
 
 	snapshot atomic.Pointer[[]*partition] // of partitions, for other goroutines
 }
 
-type place struct {
+type topicPartition struct {
 	topic     string
 	partition int32
 }
@@ -73,10 +73,10 @@ func newSession(c *Consumer) (*session, error) {
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
 	}
-	s := &session{Consumer: c, client: client, admin: admin, partitions: map[place]*partition{}}
+	s := &session{Consumer: c, client: client, admin: admin, partitions: map[topicPartition]*partition{}}
 	s.committer = newCommitter(s)
 	if c.settings.commitMode == CommitManual && c.settings.deduplicates {
-		s.unanswered = &unanswered{holders: map[string]holder{}}
+		s.pendingAcks = &pendingAcks{byID: map[string]pendingAck{}}
 	}
 	return s, nil
 }
@@ -93,7 +93,7 @@ func (s *session) run(ctx context.Context, start StartOffset) error {
 	}
 	s.end()
 	s.member.Store(false)
-	err := s.giveUp(s.assigned(), true)
+	err := s.release(s.assigned(), true)
 	s.committer.stop()
 	return errors.Join(err, s.closeClient(&helpers))
 }

@@ -10,34 +10,34 @@ import (
 	"github.com/seenlog/seenlog/cutreader"
 )
 
-// commitNote travels in the metadata of each commit, and tells the partition's next owner what
+// commitMetadata travels in the metadata of each commit, and tells the partition's next owner what
 // the offset means.
-type commitNote struct {
+type commitMetadata struct {
 	topicID string // the topic that the offset belongs to
 	cut     string // the last cut that the partition was moved to
 }
 
-const notePrefix = "seenlog"
+const metadataPrefix = "seenlog"
 
-func (n commitNote) String() string {
-	return fmt.Sprintf("%s topic=%s cut=%s", notePrefix, n.topicID, n.cut)
+func (n commitMetadata) String() string {
+	return fmt.Sprintf("%s topic=%s cut=%s", metadataPrefix, n.topicID, n.cut)
 }
 
-// parseNote gives an empty note for metadata that is not ours.
-func parseNote(metadata *string) commitNote {
-	var note commitNote
-	if metadata == nil || !strings.HasPrefix(*metadata, notePrefix+" ") {
-		return note
+// parseMetadata gives an empty note for metadata that is not ours.
+func parseMetadata(text *string) commitMetadata {
+	var metadata commitMetadata
+	if text == nil || !strings.HasPrefix(*text, metadataPrefix+" ") {
+		return metadata
 	}
-	for field := range strings.FieldsSeq(*metadata) {
+	for field := range strings.FieldsSeq(*text) {
 		switch name, value, _ := strings.Cut(field, "="); name {
 		case "topic":
-			note.topicID = value
+			metadata.topicID = value
 		case "cut":
-			note.cut = value
+			metadata.cut = value
 		}
 	}
-	return note
+	return metadata
 }
 
 // startCut is a cut to move the group to.
@@ -63,15 +63,15 @@ func (c *startCut) covers(topic string) bool {
 }
 
 // chooseStart decides where a newly assigned partition starts, and what its commits will note.
-func chooseStart(stored kafka.TopicPartition, topicID string, cut *startCut) (kafka.Offset, commitNote) {
-	was := parseNote(stored.Metadata)
+func chooseStart(stored kafka.TopicPartition, topicID string, cut *startCut) (kafka.Offset, commitMetadata) {
+	was := parseMetadata(stored.Metadata)
 	// The cut is handed on even by members that were not given it, or one that was would rewind again.
-	start, note := stored.Offset, commitNote{topicID: topicID, cut: was.cut}
+	start, metadata := stored.Offset, commitMetadata{topicID: topicID, cut: was.cut}
 	if was.topicID != "" && topicID != "" && was.topicID != topicID {
 		start = kafka.OffsetBeginning
 	}
 	if cut.covers(*stored.Topic) && was.cut != cut.name {
-		note.cut, start = cut.name, kafka.OffsetBeginning // a partition that it lacks was added later
+		metadata.cut, start = cut.name, kafka.OffsetBeginning // a partition that it lacks was added later
 		if offset, ok := cut.offsets[*stored.Topic][stored.Partition]; ok {
 			start = kafka.Offset(offset)
 		}
@@ -79,5 +79,5 @@ func chooseStart(stored kafka.TopicPartition, topicID string, cut *startCut) (ka
 	if start < 0 {
 		start = kafka.OffsetBeginning
 	}
-	return start, note
+	return start, metadata
 }

@@ -62,8 +62,8 @@ func identify(s *settings, m *kafka.Message, topicID string) string {
 	if id := givenID(s, m); id != "" {
 		return repository.FitID(id)
 	}
-	place := m.TopicPartition
-	id := *place.Topic + ":" + strconv.Itoa(int(place.Partition)) + ":" + strconv.FormatInt(int64(place.Offset), 10)
+	topicPartition := m.TopicPartition
+	id := *topicPartition.Topic + ":" + strconv.Itoa(int(topicPartition.Partition)) + ":" + strconv.FormatInt(int64(topicPartition.Offset), 10)
 	if topicID == "" {
 		return id
 	}

@@ -102,7 +102,7 @@ func (s *session) listOffsets(ctx context.Context, start StartOffset, topics []k
 		return nil, fmt.Errorf("find the start offsets: %w", err)
 	}
 	for i, at := range offsets {
-		offsets[i].Metadata = new(commitNote{topicID: s.topicIDs[*at.Topic]}.String())
+		offsets[i].Metadata = new(commitMetadata{topicID: s.topicIDs[*at.Topic]}.String())
 	}
 	return offsets, nil
 }

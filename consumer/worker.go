@@ -54,7 +54,7 @@ func (p *partition) work() {
 func (w *worker) sync() {
 	for w.stopping.Err() == nil {
 		err := w.consumer.settings.repository.Sync(w.stopping)
-		if w.heed(w.stopping, err); err == nil {
+		if w.checkRepository(w.stopping, err); err == nil {
 			return
 		}
 	}
@@ -67,13 +67,13 @@ func (w *worker) step() {
 	}
 	if wait := time.Until(entries[0].retryAt); wait > 0 {
 		w.size = 1
-		w.giveBack(entries...)
+		w.requeue(entries...)
 		w.backOff(w.stopping, wait)
 		return
 	}
 
 	b := newBatch(w.partition)
-	if blocked := w.unanswered.admit(b, entries); blocked != nil {
+	if blocked := w.pendingAcks.register(b, entries); blocked != nil {
 		select {
 		case <-blocked:
 		case <-w.stopping.Done():
@@ -85,7 +85,7 @@ func (w *worker) step() {
 	w.batches.Go(b.run)
 	<-b.delivered
 	w.size = nextBatchSize(w.size, len(entries), b.report)
-	w.heed(w.stopping, b.report.err)
+	w.checkRepository(w.stopping, b.report.err)
 }
 
 // next takes the entries of the next batch, or waits until there may be some. An entry that has
@@ -107,7 +107,7 @@ func (w *worker) next() []*entry {
 	}
 	for _, e := range entries {
 		if e.id == "" {
-			e.id = identify(w.consumer.settings, e.message, w.note.topicID)
+			e.id = identify(w.consumer.settings, e.message, w.metadata.topicID)
 		}
 	}
 	return entries
@@ -127,19 +127,19 @@ func (w *worker) storeHandled() {
 			return
 		}
 		err := b.store()
-		if w.heed(w.working, err); incurable(err) {
+		if w.checkRepository(w.working, err); isFatal(err) {
 			return
 		}
 	}
 }
 
-// heed waits out an error of the repository, or stops the consumer if waiting cannot cure it.
-func (w *worker) heed(ctx context.Context, err error) {
+// checkRepository waits out an error of the repository, or stops the consumer if waiting cannot cure it.
+func (w *worker) checkRepository(ctx context.Context, err error) {
 	switch {
 	case err == nil:
 		w.outage.Reset()
 	case ctx.Err() != nil:
-	case incurable(err):
+	case isFatal(err):
 		w.consumer.fail(fmt.Errorf("deduplicate %s partition %d: %w", w.subscription.Topic, w.number, err))
 		w.stop()
 	default:

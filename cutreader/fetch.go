@@ -22,28 +22,28 @@ func (r *Reader) fetch(ctx context.Context, s *scan) (err error) {
 		}
 	}()
 
-	var trouble error
-	giveUp := time.Now().Add(r.stallTimeout)
+	var lastErr error
+	deadline := time.Now().Add(r.stallTimeout)
 	for s.left > 0 {
 		if ctx.Err() != nil {
-			return withTrouble(fmt.Errorf("%s: %w", s.whereabouts(), ctx.Err()), trouble)
+			return withLastError(fmt.Errorf("%s: %w", s.progress(), ctx.Err()), lastErr)
 		}
-		patience := time.Until(giveUp)
-		if patience <= 0 {
-			return withTrouble(fmt.Errorf("%s: %w (check the brokers, and that the consumer has enable.partition.eof=true)",
-				s.whereabouts(), r.errStalled()), trouble)
+		remaining := time.Until(deadline)
+		if remaining <= 0 {
+			return withLastError(fmt.Errorf("%s: %w (check the brokers, and that the consumer has enable.partition.eof=true)",
+				s.progress(), r.errStalled()), lastErr)
 		}
 		before := s.left
-		switch err := r.poll(s, millisecondsWithin(ctx, min(r.pollTimeout, patience))); {
+		switch err := r.poll(s, millisecondsWithin(ctx, min(r.pollTimeout, remaining))); {
 		case isTransient(err):
-			trouble = err
+			lastErr = err
 		case hasCode(err, kafka.ErrAutoOffsetReset, kafka.ErrOffsetOutOfRange, kafka.ErrLogTruncation):
-			return fmt.Errorf("%w: %s: %w", errStale, s.whereabouts(), err)
+			return fmt.Errorf("%w: %s: %w", errStale, s.progress(), err)
 		case err != nil:
 			return err
 		}
 		if s.left < before {
-			giveUp, trouble = time.Now().Add(r.stallTimeout), nil
+			deadline, lastErr = time.Now().Add(r.stallTimeout), nil
 		}
 	}
 	return nil

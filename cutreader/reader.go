@@ -61,13 +61,13 @@ type Reader struct {
 	pollTimeout  time.Duration
 	stallTimeout time.Duration
 
-	turn   chan struct{} // a lock on consumer and ledger that a context can give up waiting for
-	ledger ledger
+	lock  chan struct{} // a lock on consumer and index that a context can give up waiting for
+	index cutIndex
 }
 
 // New returns a Reader that drives c, which stays the caller's to close. It does not touch the network.
 func New(c Consumer, opts ...Option) *Reader {
-	r := &Reader{consumer: c, turn: make(chan struct{}, 1)}
+	r := &Reader{consumer: c, lock: make(chan struct{}, 1)}
 	for _, opt := range opts {
 		opt(r)
 	}
@@ -84,7 +84,7 @@ func New(c Consumer, opts ...Option) *Reader {
 func (r *Reader) LatestCompleteCut(ctx context.Context, group string) (Cut, bool, error) {
 	var cut Cut
 	var found bool
-	err := r.read(ctx, func(l *ledger) { cut, found = l.latest(group) })
+	err := r.read(ctx, func(x *cutIndex) { cut, found = x.latest(group) })
 	return cut, found, err
 }
 
@@ -92,18 +92,18 @@ func (r *Reader) LatestCompleteCut(ctx context.Context, group string) (Cut, bool
 // ascending order. -1, or [AllEpochs], means all of them.
 func (r *Reader) CompleteCutsAfter(ctx context.Context, group string, epoch int64) ([]Cut, error) {
 	var cuts []Cut
-	err := r.read(ctx, func(l *ledger) { cuts = l.after(group, epoch) })
+	err := r.read(ctx, func(x *cutIndex) { cuts = x.after(group, epoch) })
 	return cuts, err
 }
 
-// read brings the ledger up to date and, if that worked, shows it to answer.
-func (r *Reader) read(ctx context.Context, answer func(*ledger)) error {
+// read brings the index up to date and, if that worked, shows it to answer.
+func (r *Reader) read(ctx context.Context, answer func(*cutIndex)) error {
 	if c, isKafka := r.consumer.(*kafka.Consumer); r.consumer == nil || isKafka && c == nil {
 		return errors.New("read " + Topic + ": no consumer: pass one to cutreader.New")
 	}
 	select {
-	case r.turn <- struct{}{}:
-		defer func() { <-r.turn }()
+	case r.lock <- struct{}{}:
+		defer func() { <-r.lock }()
 	case <-ctx.Done():
 		return fmt.Errorf("read %s: %w", Topic, ctx.Err())
 	}
@@ -113,35 +113,35 @@ func (r *Reader) read(ctx context.Context, answer func(*ledger)) error {
 		if err = r.pass(ctx); !errors.Is(err, errStale) {
 			break
 		}
-		r.ledger = ledger{}
+		r.index = cutIndex{}
 	}
 	if err != nil {
 		return fmt.Errorf("read %s: %w", Topic, err)
 	}
-	answer(&r.ledger)
+	answer(&r.index)
 	return nil
 }
 
-// pass advances the ledger to the topic's present extent.
+// pass advances the index to the topic's present watermarks.
 func (r *Reader) pass(ctx context.Context) error {
-	target, err := r.survey(ctx)
+	target, err := r.awaitWatermarks(ctx)
 	if errors.Is(err, ErrTopicMissing) {
-		r.ledger = ledger{}
+		r.index = cutIndex{}
 	}
 	if err != nil {
 		return err
 	}
-	if !target.continues(r.ledger.extent) {
-		r.ledger = ledger{}
+	if !target.continues(r.index.watermarks) {
+		r.index = cutIndex{}
 	}
-	s := newScan(r.ledger.extent, target)
+	s := newScan(r.index.watermarks, target)
 	if s.left > 0 {
 		if err := r.fetch(ctx, s); err != nil {
 			return err
 		}
 		// Had the log moved meanwhile, the caller's auto.offset.reset could have skipped records
 		// without a word.
-		after, err := r.survey(ctx)
+		after, err := r.awaitWatermarks(ctx)
 		if err != nil {
 			return err
 		}
@@ -149,7 +149,7 @@ func (r *Reader) pass(ctx context.Context) error {
 			return errStale
 		}
 	}
-	r.ledger.advance(target, s.news)
+	r.index.advance(target, s.changes)
 	return nil
 }
 

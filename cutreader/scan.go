@@ -6,12 +6,12 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// scan follows one pass from a ledger's extent to a later one, and collects the changes on the way.
+// scan follows one pass from an index's watermarks to later ones, and collects the changes on the way.
 // It does no I/O.
 type scan struct {
 	cursors []cursor // by partition number
 	left    int64    // offsets still to cover, in all partitions
-	news    changes
+	changes changes
 }
 
 type cursor struct {
@@ -19,8 +19,8 @@ type cursor struct {
 	resumed   bool // an earlier pass read records below next
 }
 
-func newScan(from, to extent) *scan {
-	s := &scan{cursors: make([]cursor, len(to.partitions)), news: changes{}}
+func newScan(from, to watermarks) *scan {
+	s := &scan{cursors: make([]cursor, len(to.partitions)), changes: changes{}}
 	for i, now := range to.partitions {
 		c := cursor{next: now.start, end: now.end}
 		if i < len(from.partitions) && from.partitions[i].end > now.start {
@@ -55,7 +55,7 @@ func (s *scan) record(m *kafka.Message) error {
 	}
 	c.next++
 	s.left--
-	return s.news.add(m)
+	return s.changes.add(m)
 }
 
 // reach notes that the consumer has nothing more to deliver below an offset. What it passed over
@@ -85,8 +85,8 @@ func (s *scan) unfinished(at kafka.TopicPartition) *cursor {
 	return nil
 }
 
-// whereabouts names the first partition that has not reached its end.
-func (s *scan) whereabouts() string {
+// progress names the first partition that has not reached its end.
+func (s *scan) progress() string {
 	for i, c := range s.cursors {
 		if c.next < c.end {
 			return fmt.Sprintf("partition %d is at offset %d, short of %d", i, c.next, c.end)

@@ -11,12 +11,12 @@ import (
 	"github.com/seenlog/seenlog/cutreader"
 )
 
-// The ledger is driven at random beside a plain list of all entries, with gaps in the offsets as
+// The window is driven at random beside a plain list of all entries, with gaps in the offsets as
 // compaction and transactions leave them.
-func TestLedgerNeverCommitsPastAnUnfinishedRecord(t *testing.T) {
+func TestTheWindowNeverCommitsPastAnUnfinishedRecord(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		// The start may lie beyond the first record, as an out-of-range offset does.
-		l := newLedger(rapid.Int64Range(noOffset, 20).Draw(t, "start"))
+		w := newOffsetWindow(rapid.Int64Range(noOffset, 20).Draw(t, "start"))
 		var all, taken []*entry
 		finished := map[*entry]bool{}
 		unfinished := func() []*entry {
@@ -31,12 +31,12 @@ func TestLedgerNeverCommitsPastAnUnfinishedRecord(t *testing.T) {
 					entries[i].offset, entries[i].size = last, 10
 					all = append(all, &entries[i])
 				}
-				l.add(entries)
+				w.add(entries)
 			},
 			"take": func(t *rapid.T) {
 				limit := rapid.IntRange(1, 5).Draw(t, "limit")
 				want := slices.DeleteFunc(unfinished(), func(e *entry) bool { return slices.Contains(taken, e) })
-				got := l.take(limit, func(*entry) bool { return true })
+				got := w.take(limit, func(*entry) bool { return true })
 				if !slices.Equal(got, want[:min(limit, len(want))]) {
 					t.Fatalf("took %d entries that are not the oldest of the %d waiting", len(got), len(want))
 				}
@@ -44,7 +44,7 @@ func TestLedgerNeverCommitsPastAnUnfinishedRecord(t *testing.T) {
 			},
 			"give back": func(t *rapid.T) {
 				n := rapid.IntRange(0, len(taken)).Draw(t, "keep")
-				l.giveBack(taken[n:])
+				w.requeue(taken[n:])
 				taken = taken[:n]
 			},
 			"finish": func(t *rapid.T) {
@@ -52,13 +52,13 @@ func TestLedgerNeverCommitsPastAnUnfinishedRecord(t *testing.T) {
 					return
 				}
 				e := all[rapid.IntRange(0, len(all)-1).Draw(t, "entry")]
-				if l.finish(e) == finished[e] {
+				if w.finish(e) == finished[e] {
 					t.Fatal("an entry must finish exactly once")
 				}
 				finished[e] = true
 			},
 			"": func(t *rapid.T) {
-				open, point, held := unfinished(), l.commitPoint(), 0
+				open, point, held := unfinished(), w.commitPoint(), 0
 				switch {
 				case len(open) > 0:
 					i := slices.Index(all, open[0])
@@ -68,20 +68,20 @@ func TestLedgerNeverCommitsPastAnUnfinishedRecord(t *testing.T) {
 				case len(all) > 0 && point != last+1:
 					t.Fatalf("commit point %d, with all up to %d finished", point, last)
 				}
-				if len(l.window) != held || l.bytes != 10*held {
-					t.Fatalf("holds %d entries and %d bytes, want %d entries", len(l.window), l.bytes, held)
+				if len(w.entries) != held || w.bytes != 10*held {
+					t.Fatalf("holds %d entries and %d bytes, want %d entries", len(w.entries), w.bytes, held)
 				}
 			},
 		})
 	})
 }
 
-func TestLedgerDoesNotCommitPastWhereTheLogStartedOver(t *testing.T) {
-	l, entries := newLedger(9), []entry{{offset: 9}}
-	l.add(entries)
-	l.startOver(2)
-	l.finish(&entries[0])
-	if got := l.commitPoint(); got != 2 {
+func TestTheWindowDoesNotCommitPastWhereTheLogStartedOver(t *testing.T) {
+	w, entries := newOffsetWindow(9), []entry{{offset: 9}}
+	w.add(entries)
+	w.truncate(2)
+	w.finish(&entries[0])
+	if got := w.commitPoint(); got != 2 {
 		t.Errorf("commit point %d, want 2", got)
 	}
 }
@@ -103,20 +103,20 @@ func TestChooseStart(t *testing.T) {
 		wantCut   string
 	}{
 		"nothing stored":          {"in", 0, kafka.OffsetInvalid, "", nil, beginning, ""},
-		"ours":                    {"in", 0, 9, commitNote{topicID: "now"}.String(), nil, 9, ""},
+		"ours":                    {"in", 0, 9, commitMetadata{topicID: "now"}.String(), nil, 9, ""},
 		"another client's":        {"in", 0, 9, "topic=other", nil, 9, ""},
-		"of an earlier topic":     {"in", 0, 9, commitNote{topicID: "then"}.String(), nil, beginning, ""},
-		"a new cut":               {"in", 0, 9, commitNote{topicID: "now"}.String(), cut, 3, cut.name},
-		"a cut that was used":     {"in", 0, 9, commitNote{"now", cut.name}.String(), cut, 9, cut.name},
-		"its epoch, reused":       {"in", 0, 9, commitNote{"now", cutAt(1).name}.String(), cut, 3, cut.name},
-		"a cut, handed on":        {"in", 0, 9, commitNote{"now", cut.name}.String(), nil, 9, cut.name},
-		"recreated after the cut": {"in", 0, 9, commitNote{"then", cut.name}.String(), cut, beginning, cut.name},
+		"of an earlier topic":     {"in", 0, 9, commitMetadata{topicID: "then"}.String(), nil, beginning, ""},
+		"a new cut":               {"in", 0, 9, commitMetadata{topicID: "now"}.String(), cut, 3, cut.name},
+		"a cut that was used":     {"in", 0, 9, commitMetadata{"now", cut.name}.String(), cut, 9, cut.name},
+		"its epoch, reused":       {"in", 0, 9, commitMetadata{"now", cutAt(1).name}.String(), cut, 3, cut.name},
+		"a cut, handed on":        {"in", 0, 9, commitMetadata{"now", cut.name}.String(), nil, 9, cut.name},
+		"recreated after the cut": {"in", 0, 9, commitMetadata{"then", cut.name}.String(), cut, beginning, cut.name},
 		"added after the cut":     {"in", 1, 9, "", cut, beginning, cut.name},
 		"outside the cut":         {"other", 0, 9, "", cut, 9, ""},
 	} {
 		stored := kafka.TopicPartition{Topic: &test.topic, Partition: test.partition, Offset: test.stored, Metadata: &test.metadata}
-		if got, note := chooseStart(stored, "now", test.cut); got != test.want || note != (commitNote{"now", test.wantCut}) {
-			t.Errorf("%s: starts at %v with %q, want %v with cut %q", name, got, note, test.want, test.wantCut)
+		if got, metadata := chooseStart(stored, "now", test.cut); got != test.want || metadata != (commitMetadata{"now", test.wantCut}) {
+			t.Errorf("%s: starts at %v with %q, want %v with cut %q", name, got, metadata, test.want, test.wantCut)
 		}
 	}
 }

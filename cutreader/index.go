@@ -9,10 +9,10 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// ledger is what the topic says up to its extent: the complete cuts that stand. It does no I/O.
-type ledger struct {
-	extent extent
-	cuts   map[string]map[int64]Cut // by group and epoch
+// cutIndex is what the topic says up to its watermarks: the complete cuts that stand. It does no I/O.
+type cutIndex struct {
+	watermarks watermarks
+	cuts       map[string]map[int64]Cut // by group and epoch
 }
 
 type cutID struct {
@@ -22,9 +22,9 @@ type cutID struct {
 
 // change is a record that publishes or withdraws a cut.
 type change struct {
-	cut     Cut
-	stands  bool // false for a withdrawal, and for a partial cut
-	written time.Time
+	cut      Cut
+	complete bool // false for a withdrawal, and for a partial cut
+	written  time.Time
 }
 
 // changes holds the last change to each cut in each partition. A cut has records in two partitions
@@ -44,7 +44,7 @@ func (c changes) add(m *kafka.Message) error {
 	if c[id] == nil {
 		c[id] = map[int32]change{}
 	}
-	c[id][partition] = change{cut: cut, stands: kind == KindCut && cut.Status == Complete, written: m.Timestamp}
+	c[id][partition] = change{cut: cut, complete: kind == KindCut && cut.Status == Complete, written: m.Timestamp}
 	return nil
 }
 
@@ -54,47 +54,47 @@ func newest(byPartition map[int32]change) change {
 	var best change
 	for i, partition := range slices.Sorted(maps.Keys(byPartition)) {
 		next := byPartition[partition]
-		if order := next.written.Compare(best.written); i == 0 || order > 0 || order == 0 && !next.stands {
+		if order := next.written.Compare(best.written); i == 0 || order > 0 || order == 0 && !next.complete {
 			best = next
 		}
 	}
 	return best
 }
 
-// advance takes in all the changes between the ledger's extent and to.
-func (l *ledger) advance(to extent, news changes) {
-	l.extent = to
-	if l.cuts == nil {
-		l.cuts = map[string]map[int64]Cut{}
+// advance takes in all the changes between the index's watermarks and to.
+func (x *cutIndex) advance(to watermarks, changes changes) {
+	x.watermarks = to
+	if x.cuts == nil {
+		x.cuts = map[string]map[int64]Cut{}
 	}
-	for id, byPartition := range news {
-		epochs := l.cuts[id.group]
-		if last := newest(byPartition); last.stands {
+	for id, byPartition := range changes {
+		epochs := x.cuts[id.group]
+		if last := newest(byPartition); last.complete {
 			if epochs == nil {
 				epochs = map[int64]Cut{}
-				l.cuts[id.group] = epochs
+				x.cuts[id.group] = epochs
 			}
 			epochs[id.epoch] = last.cut
 			continue
 		}
 		delete(epochs, id.epoch)
 		if len(epochs) == 0 {
-			delete(l.cuts, id.group)
+			delete(x.cuts, id.group)
 		}
 	}
 }
 
-func (l *ledger) latest(group string) (Cut, bool) {
-	epochs := l.cuts[group]
+func (x *cutIndex) latest(group string) (Cut, bool) {
+	epochs := x.cuts[group]
 	if len(epochs) == 0 {
 		return Cut{}, false
 	}
 	return epochs[slices.Max(slices.Collect(maps.Keys(epochs)))].clone(), true
 }
 
-func (l *ledger) after(group string, bound int64) []Cut {
+func (x *cutIndex) after(group string, bound int64) []Cut {
 	var cuts []Cut
-	for epoch, cut := range l.cuts[group] {
+	for epoch, cut := range x.cuts[group] {
 		if epoch > bound || bound == AllEpochs {
 			cuts = append(cuts, cut.clone())
 		}

@@ -20,8 +20,8 @@ const (
 	maxDrainedEvents = 100
 )
 
-// extent says which records the topic held at one moment.
-type extent struct {
+// watermarks say which records the topic held at one moment.
+type watermarks struct {
 	topicID    string // empty when the Consumer cannot tell
 	partitions []span // by partition number
 }
@@ -31,26 +31,26 @@ type span struct {
 	start, end int64
 }
 
-// continues reports whether e differs from earlier only by appended records and added partitions.
-func (e extent) continues(earlier extent) bool {
-	if e.topicID != earlier.topicID || len(e.partitions) < len(earlier.partitions) {
+// continues reports whether w differs from earlier only by appended records and added partitions.
+func (w watermarks) continues(earlier watermarks) bool {
+	if w.topicID != earlier.topicID || len(w.partitions) < len(earlier.partitions) {
 		return false
 	}
 	for i, then := range earlier.partitions {
-		if now := e.partitions[i]; now.start != then.start || now.end < then.end {
+		if now := w.partitions[i]; now.start != then.start || now.end < then.end {
 			return false
 		}
 	}
 	return true
 }
 
-// survey asks the cluster for the topic's extent, and retries until the stall timeout.
-func (r *Reader) survey(ctx context.Context) (extent, error) {
-	patience, cancel := context.WithTimeout(ctx, r.stallTimeout)
+// awaitWatermarks asks the cluster for the topic's watermarks, and retries until the stall timeout.
+func (r *Reader) awaitWatermarks(ctx context.Context) (watermarks, error) {
+	remaining, cancel := context.WithTimeout(ctx, r.stallTimeout)
 	defer cancel()
-	var trouble error
-	found, err := backoff.Retry(patience, func() (extent, error) {
-		found, err := r.queryExtent(patience)
+	var lastErr error
+	found, err := backoff.Retry(remaining, func() (watermarks, error) {
+		found, err := r.queryWatermarks(remaining)
 		if err == nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 			return found, err
 		}
@@ -60,13 +60,13 @@ func (r *Reader) survey(ctx context.Context) (extent, error) {
 		if !isTransient(err) {
 			return found, backoff.Permanent(err)
 		}
-		if trouble == nil || !hasCode(err, kafka.ErrTimedOut, kafka.ErrAllBrokersDown) {
-			trouble = err
+		if lastErr == nil || !hasCode(err, kafka.ErrTimedOut, kafka.ErrAllBrokersDown) {
+			lastErr = err
 		}
 		return found, err
 	}, backoff.WithBackOff(backoff.NewConstantBackOff(retryInterval)), backoff.WithMaxElapsedTime(0))
-	if err != nil && patience.Err() != nil {
-		return found, withTrouble(fmt.Errorf("waiting for the end offsets: %w", cmp.Or(ctx.Err(), r.errStalled())), trouble)
+	if err != nil && remaining.Err() != nil {
+		return found, withLastError(fmt.Errorf("waiting for the end offsets: %w", cmp.Or(ctx.Err(), r.errStalled())), lastErr)
 	}
 	return found, err
 }
@@ -90,24 +90,24 @@ func (r *Reader) explain(err error) error {
 	return err
 }
 
-func (r *Reader) queryExtent(ctx context.Context) (extent, error) {
+func (r *Reader) queryWatermarks(ctx context.Context) (watermarks, error) {
 	count, err := r.queryPartitionCount(ctx)
 	if err != nil {
-		return extent{}, err
+		return watermarks{}, err
 	}
 	topicID, err := r.queryTopicID(ctx)
 	if err != nil {
-		return extent{}, err
+		return watermarks{}, err
 	}
 	starts, err := r.queryOffsets(ctx, count, kafka.OffsetBeginning)
 	if err != nil {
-		return extent{}, err
+		return watermarks{}, err
 	}
 	ends, err := r.queryOffsets(ctx, count, kafka.OffsetEnd)
 	if err != nil {
-		return extent{}, err
+		return watermarks{}, err
 	}
-	found := extent{topicID: topicID, partitions: make([]span, count)}
+	found := watermarks{topicID: topicID, partitions: make([]span, count)}
 	for i := range found.partitions {
 		found.partitions[i] = span{start: starts[i], end: ends[i]}
 	}
@@ -203,9 +203,9 @@ func millisecondsWithin(ctx context.Context, timeout time.Duration) int {
 	return int(min(max(timeout.Milliseconds(), 1), math.MaxInt32))
 }
 
-func withTrouble(err, trouble error) error {
-	if trouble == nil {
+func withLastError(err, lastErr error) error {
+	if lastErr == nil {
 		return err
 	}
-	return fmt.Errorf("%w; last error: %w", err, trouble)
+	return fmt.Errorf("%w; last error: %w", err, lastErr)
 }

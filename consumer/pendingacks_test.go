@@ -9,13 +9,13 @@ import (
 )
 
 // A worker takes whatever is waiting, so a copy that came back first would overtake the retry.
-func TestAFailedRecordWaitsAgainBeforeItsParkedCopy(t *testing.T) {
-	c, u := newConsumer(&settings{}), &unanswered{holders: map[string]holder{}}
+func TestAFailedRecordWaitsAgainBeforeItsDeferredCopy(t *testing.T) {
+	c, u := newConsumer(&settings{}), &pendingAcks{byID: map[string]pendingAck{}}
 	admitted := func() *batch {
-		b := newBatch(&partition{consumer: c, unanswered: u, ledger: newLedger(0)})
+		b := newBatch(&partition{consumer: c, pendingAcks: u, window: newOffsetWindow(0)})
 		b.add([]entry{{id: "a"}})
-		u.admit(b, b.take(1, func(*entry) bool { return true }))
-		u.withdraw(b, len(b.entries))
+		u.register(b, b.take(1, func(*entry) bool { return true }))
+		u.markDelivered(b, len(b.entries))
 		return b
 	}
 	original, copied := admitted(), admitted()
@@ -28,6 +28,6 @@ func TestAFailedRecordWaitsAgainBeforeItsParkedCopy(t *testing.T) {
 	faketest.Eventually(t, "the original to wait again", func() bool {
 		original.partition.mu.Lock()
 		defer original.partition.mu.Unlock()
-		return len(original.ledger.waiting) == 1
+		return len(original.window.waiting) == 1
 	})
 }
