@@ -121,6 +121,7 @@ func (b *batch) ids() []string {
 
 // deliverRun delivers the entries before end, and returns once all are acked.
 func (b *batch) deliverRun(ctx context.Context, end int) {
+	defer b.consumer.delivering.enter()()
 	defer b.close()
 	began := time.Now()
 	for b.reached < end && b.deliver(ctx, b.reached) {

@@ -2,12 +2,15 @@ package consumer
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/cutreader"
+	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/oauth"
 )
 
 // CommitMode says when a record is finished and when offsets are committed. In every mode an ID
@@ -63,6 +66,13 @@ func (b *Builder) WithBaseConfig(config kafka.ConfigMap) *Builder {
 	return b
 }
 
+// WithOAuthToken sets where the consumer's clients get their SASL/OAUTHBEARER tokens. A repository
+// has its own setting for that.
+func (b *Builder) WithOAuthToken(source oauth.Source) *Builder {
+	b.settings.token = source
+	return b
+}
+
 // WithGroupID names the consumer group. It is required.
 func (b *Builder) WithGroupID(group string) *Builder {
 	b.settings.group = group
@@ -81,9 +91,24 @@ func (b *Builder) WithSubscription(subscription Subscription) *Builder {
 	return b
 }
 
-// WithRepository turns deduplication on. The caller closes the repository, after the consumer.
+// WithTopicsNeverRecreated lets the consumer read from brokers that give topics no IDs, as Kafka
+// before 2.8 does. It cannot notice a recreated topic there, and would lose its first records.
+func (b *Builder) WithTopicsNeverRecreated() *Builder {
+	b.settings.topicsNeverRecreated = true
+	return b
+}
+
+// WithRepository turns deduplication on, with a repository or a scope of one. The caller closes the
+// repository, after the consumer.
 func (b *Builder) WithRepository(repository Repository) *Builder {
 	b.settings.repository, b.settings.deduplicates = repository, true
+	return b
+}
+
+// WithSharedState says that other groups use the repository's IDs on purpose, as after a group was
+// renamed, and silences the warning about them.
+func (b *Builder) WithSharedState() *Builder {
+	b.settings.sharedState = true
 	return b
 }
 
@@ -94,11 +119,26 @@ func (b *Builder) WithObserveMode() *Builder {
 	return b
 }
 
+// WithIDRule says which headers, key or JSON fields make a record's ID. The default is the event_id
+// header.
+func (b *Builder) WithIDRule(rule eventid.Rule) *Builder {
+	rule.Parts = slices.Clone(rule.Parts)
+	b.settings.idRule = rule
+	return b
+}
+
+// WithRequiredID makes a record without an ID bad input, which the target never sees. It goes to
+// the topic of [Builder.WithDeadLetter] at once; without one, the consumer stops with [ErrNoID].
+func (b *Builder) WithRequiredID() *Builder {
+	b.settings.requireID = true
+	return b
+}
+
 // WithIDFunc replaces the event_id header as the source of IDs. id is given a copy of the record.
 // If it returns "" or panics, the record is known by its place in the log, as one without the
 // header is.
 func (b *Builder) WithIDFunc(id func(*kafka.Message) string) *Builder {
-	b.settings.id = id
+	b.settings.idFunc = id
 	return b
 }
 

@@ -18,6 +18,7 @@ type Consumer struct {
 	counts      counters
 	session     atomic.Pointer[session]
 	deadLetters *deadLetters
+	delivering  goroutineSet
 	done        chan struct{}
 
 	firstTopicIDs map[string]string // the first session's topicIDs; belongs to the polling goroutine
@@ -68,7 +69,7 @@ func (c *Consumer) connect() (*session, error) {
 // group, and returns what [Consumer.Wait] does. It may be called again. Every wait in it is
 // bounded: a target that ignores its context, or a client that will not close, is abandoned.
 //
-// Called from inside a target, Stop only begins all this, which has to wait for that target.
+// Called from inside its own target, Stop only begins all this, which has to wait for that target.
 func (c *Consumer) Stop() error {
 	c.mu.Lock()
 	if c.running != nil {
@@ -78,7 +79,7 @@ func (c *Consumer) Stop() error {
 		close(c.done)
 	}
 	c.mu.Unlock()
-	if insideTarget() {
+	if c.delivering.hasCaller() {
 		return nil
 	}
 	return c.Wait()
@@ -106,7 +107,16 @@ func (c *Consumer) fail(err error) {
 }
 
 func (c *Consumer) run(ctx context.Context, first *session) {
+	announced := make(chan struct{})
+	go func() {
+		defer close(announced)
+		c.settings.announceLoop(ctx)
+	}()
 	err := c.runSessions(ctx, first)
+	select {
+	case <-announced:
+	case <-time.After(requestTimeout): // a caller's Repository may ignore its context
+	}
 	if c.deadLetters != nil {
 		err = errors.Join(err, c.deadLetters.close())
 	}

@@ -14,8 +14,8 @@ import (
 	"github.com/seenlog/seenlog/internal/kafkaclient"
 )
 
-// longestError keeps an error's text from making a dead letter too large to write.
-const longestError = 1024
+// longestText bounds the error and the group in a dead letter's headers, in bytes.
+const longestText = 1024
 
 type deadLetterPolicy struct {
 	topic string
@@ -34,8 +34,10 @@ type deadLetters struct {
 func (s *settings) deadLetterClientOptions() kafkaclient.Options {
 	return kafkaclient.Options{
 		User:   s.base,
+		Token:  s.token,
 		Logger: s.logger,
 		Defaults: kafka.ConfigMap{
+			"batch.num.messages": 1, // the topic's size limit applies to a batch
 			"linger.ms":          0,
 			"message.timeout.ms": 10_000,
 			"message.max.bytes":  100 << 20, // the topic's own limit decides
@@ -59,22 +61,44 @@ func newDeadLetters(s *settings) (*deadLetters, error) {
 	return &deadLetters{topic: s.deadLetter.topic, group: s.group, producer: producer}, nil
 }
 
-// write returns once the brokers have acknowledged the dead letter.
-func (d *deadLetters) write(ctx context.Context, e *entry) error {
-	report := make(chan kafka.Event, 1)
-	err := d.produce(d.letter(e), report)
-	if err == nil {
-		select {
-		case event := <-report:
-			err = event.(*kafka.Message).TopicPartition.Error
-		case <-ctx.Done():
-			err = context.Cause(ctx)
+// write returns once the brokers have acknowledged the dead letter. Where the failure headers would
+// make it too large, it keeps only the record's place, and then none; omitted counts the rest.
+func (d *deadLetters) write(ctx context.Context, e *entry) (omitted int, err error) {
+	all, place := d.failureHeaders(e)
+	// A record that failed before has an earlier set.
+	own := slices.DeleteFunc(slices.Clone(e.message.Headers), func(old kafka.Header) bool {
+		return slices.ContainsFunc(all, func(h kafka.Header) bool { return h.Key == old.Key })
+	})
+	fix := "raise its max.message.bytes, or set compression.type if the source is compressed"
+	for _, failure := range [][]kafka.Header{all, place, nil} {
+		err = d.send(ctx, &kafka.Message{
+			TopicPartition: kafka.TopicPartition{Topic: &d.topic, Partition: kafka.PartitionAny},
+			Key:            e.message.Key,
+			Value:          e.message.Value,
+			Headers:        slices.Concat(own, failure),
+		})
+		if err == nil {
+			return len(all) - len(failure), nil
+		}
+		if !kafkaclient.HasCode(err, kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge) {
+			fix = "it must exist and allow Write"
+			break
 		}
 	}
-	if err != nil {
-		return fmt.Errorf("write to the dead-letter topic %s: %w; it must exist and allow Write", d.topic, d.producer.Explain(err))
+	return 0, fmt.Errorf("write to the dead-letter topic %s: %w; %s", d.topic, d.producer.Explain(err), fix)
+}
+
+func (d *deadLetters) send(ctx context.Context, letter *kafka.Message) error {
+	report := make(chan kafka.Event, 1)
+	if err := d.produce(letter, report); err != nil {
+		return err
 	}
-	return nil
+	select {
+	case event := <-report:
+		return event.(*kafka.Message).TopicPartition.Error
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
 }
 
 func (d *deadLetters) produce(letter *kafka.Message, report chan kafka.Event) error {
@@ -86,25 +110,28 @@ func (d *deadLetters) produce(letter *kafka.Message, report chan kafka.Event) er
 	return d.producer.Produce(letter, report)
 }
 
-func (d *deadLetters) letter(e *entry) *kafka.Message {
-	m, cause := e.message, fmt.Sprint(e.lastError)
+// failureHeaders returns the whole set, and the part of it that says where the record was.
+func (d *deadLetters) failureHeaders(e *entry) (all, place []kafka.Header) {
 	header := func(name, value string) kafka.Header {
 		return kafka.Header{Key: "seenlog." + name, Value: []byte(value)}
 	}
-	return &kafka.Message{
-		TopicPartition: kafka.TopicPartition{Topic: &d.topic, Partition: kafka.PartitionAny},
-		Key:            m.Key,
-		Value:          m.Value,
-		Headers: append(slices.Clip(m.Headers),
-			header("error", strings.ToValidUTF8(cause[:min(len(cause), longestError)], "\uFFFD")),
-			header("topic", *m.TopicPartition.Topic),
-			header("partition", strconv.Itoa(int(m.TopicPartition.Partition))),
-			header("offset", strconv.FormatInt(e.offset, 10)),
-			header("group", d.group),
-			header("id", e.id),
-			header("tries", strconv.Itoa(e.failures)),
-		),
+	at := e.message.TopicPartition
+	all = []kafka.Header{
+		header("error", shorten(fmt.Sprint(e.lastError))),
+		header("topic", *at.Topic),
+		header("partition", strconv.Itoa(int(at.Partition))),
+		header("offset", strconv.FormatInt(e.offset, 10)),
+		header("group", shorten(d.group)),
+		header("id", e.id),
+		header("tries", strconv.Itoa(e.failures)),
 	}
+	return all, all[1:4]
+}
+
+// shorten returns valid UTF-8 of at most longestText bytes.
+func shorten(text string) string {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	return strings.ToValidUTF8(text[:min(len(text), longestText)], "")
 }
 
 func (d *deadLetters) close() error {

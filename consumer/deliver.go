@@ -2,6 +2,7 @@ package consumer
 
 import (
 	"context"
+	"fmt"
 	"time"
 )
 
@@ -38,8 +39,13 @@ func (b *batch) deliver(ctx context.Context, i int) bool {
 // record was accepted.
 func (b *batch) try(ctx context.Context, i int) bool {
 	e, s := b.entries[i], b.consumer.settings
-	if s.deadLetter != nil && e.failures >= s.deadLetter.tries {
+	switch {
+	case s.deadLetter != nil && (e.rejected || e.failures >= s.deadLetter.tries):
 		return b.sendDeadLetter(ctx, e)
+	case e.rejected:
+		b.consumer.fail(fmt.Errorf("%s partition %d offset %d: %w; correct where the ID is read from, "+
+			"or set a dead-letter topic for such records", b.subscription.Topic, b.number, e.offset, e.lastError))
+		return false
 	}
 
 	if len(b.deliveries) == 0 {
@@ -102,7 +108,8 @@ func (b *batch) scheduleRetry(e *entry) {
 
 // sendDeadLetter writes a dead letter. The record is then finished, though its ID is released.
 func (b *batch) sendDeadLetter(ctx context.Context, e *entry) bool {
-	if err := b.consumer.deadLetters.write(ctx, e); err != nil {
+	omitted, err := b.consumer.deadLetters.write(ctx, e)
+	if err != nil {
 		b.log.Error().Err(err).Int64("offset", e.offset).Msg("the partition waits for its dead-letter topic")
 		b.scheduleRetry(e)
 		return false
@@ -111,6 +118,7 @@ func (b *batch) sendDeadLetter(ctx context.Context, e *entry) bool {
 	e.handled.Store(true)
 	b.consumer.counts.deadLettered.Add(1)
 	b.finish(e)
-	b.log.Warn().Int64("offset", e.offset).Str("id", e.id).Msg("sent a record to the dead-letter topic")
+	b.log.Warn().Err(e.lastError).Int64("offset", e.offset).Str("id", e.id).Int("omitted_headers", omitted).
+		Msg("sent a record to the dead-letter topic")
 	return true
 }

@@ -5,7 +5,7 @@
 //
 // The caller's duties:
 //
-//  1. Give each logical consumer a repository on a state topic of its own. Two groups that share
+//  1. Give each logical consumer a scope, or a state topic, of its own. Two groups that share
 //     one each take the other's work for duplicates.
 //  2. Make the target safe for concurrent use, and have it return when its context ends.
 //  3. With [CommitManual], answer every record that the target accepted, and do so on a timer too,

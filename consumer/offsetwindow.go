@@ -19,6 +19,7 @@ type entry struct {
 	// These belong to whoever took the entry from the window.
 	id           string
 	duplicate    bool // known to be one, and still to be delivered in observe mode
+	rejected     bool // it lacks an ID that is required, as lastError says
 	deadLettered bool // written to the dead-letter topic
 	failures     int
 	lastError    error
@@ -40,20 +41,31 @@ type offsetWindow struct {
 	waiting     []*entry // not taken, by offset
 	bytes       int      // of the window
 	next        int64    // all below it is finished
+	end         int64    // all below it was added, or holds no record
 	truncatedAt int64    // where the log was last seen to start over, or noOffset
 }
 
 func newOffsetWindow(next int64) offsetWindow {
-	return offsetWindow{next: next, truncatedAt: noOffset}
+	return offsetWindow{next: next, end: next, truncatedAt: noOffset}
 }
 
 // add appends entries, whose offsets must ascend from those before.
 func (w *offsetWindow) add(entries []entry) {
+	if len(w.entries) == 0 {
+		w.next = w.end
+	}
 	for i := range entries {
 		w.entries = append(w.entries, &entries[i])
 		w.waiting = append(w.waiting, &entries[i])
 		w.bytes += entries[i].size
+		w.end = entries[i].offset + 1
 	}
+}
+
+// skipTo notes that no record is left to add below offset. What lies between are transaction
+// markers, aborted records, or records that were compacted away.
+func (w *offsetWindow) skipTo(offset int64) {
+	w.end = offset
 }
 
 // take removes up to limit of the oldest waiting entries, stopping before one that is not wanted.
@@ -115,9 +127,9 @@ func (w *offsetWindow) truncate(offset int64) {
 
 // commitPoint returns the offset to commit, or noOffset.
 func (w *offsetWindow) commitPoint() int64 {
-	point := w.next
+	point := w.end
 	if e := w.oldest(); e != nil {
-		point = min(point, e.offset) // the start may have been out of range
+		point = min(w.next, e.offset) // the start may have been out of range
 	}
 	if w.truncatedAt != noOffset {
 		point = min(point, w.truncatedAt)

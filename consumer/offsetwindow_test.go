@@ -5,10 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"pgregory.net/rapid"
-
-	"github.com/seenlog/seenlog/cutreader"
 )
 
 // The window is driven at random beside a plain list of all entries, with gaps in the offsets as
@@ -32,6 +29,10 @@ func TestTheWindowNeverCommitsPastAnUnfinishedRecord(t *testing.T) {
 					all = append(all, &entries[i])
 				}
 				w.add(entries)
+			},
+			"reach the end": func(t *rapid.T) {
+				last += rapid.Int64Range(0, 3).Draw(t, "markers")
+				w.skipTo(last + 1)
 			},
 			"take": func(t *rapid.T) {
 				limit := rapid.IntRange(1, 5).Draw(t, "limit")
@@ -62,7 +63,7 @@ func TestTheWindowNeverCommitsPastAnUnfinishedRecord(t *testing.T) {
 				switch {
 				case len(open) > 0:
 					i := slices.Index(all, open[0])
-					if held = len(all) - i; point > open[0].offset || i > 0 && point != all[i-1].offset+1 {
+					if held = len(all) - i; point > open[0].offset || i > 0 && point <= all[i-1].offset {
 						t.Fatalf("commit point %d, with offset %d the oldest unfinished", point, open[0].offset)
 					}
 				case len(all) > 0 && point != last+1:
@@ -83,41 +84,6 @@ func TestTheWindowDoesNotCommitPastWhereTheLogStartedOver(t *testing.T) {
 	w.finish(&entries[0])
 	if got := w.commitPoint(); got != 2 {
 		t.Errorf("commit point %d, want 2", got)
-	}
-}
-
-func TestChooseStart(t *testing.T) {
-	cutAt := func(offset int64) *startCut {
-		return newStartCut(cutreader.Cut{Group: "g", Epoch: 7, Topics: []cutreader.TopicOffsets{
-			{Name: "in", Partitions: []cutreader.PartitionOffset{{Partition: 0, Offset: offset}}},
-		}})
-	}
-	cut, beginning := cutAt(3), kafka.OffsetBeginning
-	for name, test := range map[string]struct {
-		topic     string
-		partition int32
-		stored    kafka.Offset
-		metadata  string
-		cut       *startCut
-		want      kafka.Offset
-		wantCut   string
-	}{
-		"nothing stored":          {"in", 0, kafka.OffsetInvalid, "", nil, beginning, ""},
-		"ours":                    {"in", 0, 9, commitMetadata{topicID: "now"}.String(), nil, 9, ""},
-		"another client's":        {"in", 0, 9, "topic=other", nil, 9, ""},
-		"of an earlier topic":     {"in", 0, 9, commitMetadata{topicID: "then"}.String(), nil, beginning, ""},
-		"a new cut":               {"in", 0, 9, commitMetadata{topicID: "now"}.String(), cut, 3, cut.name},
-		"a cut that was used":     {"in", 0, 9, commitMetadata{"now", cut.name}.String(), cut, 9, cut.name},
-		"its epoch, reused":       {"in", 0, 9, commitMetadata{"now", cutAt(1).name}.String(), cut, 3, cut.name},
-		"a cut, handed on":        {"in", 0, 9, commitMetadata{"now", cut.name}.String(), nil, 9, cut.name},
-		"recreated after the cut": {"in", 0, 9, commitMetadata{"then", cut.name}.String(), cut, beginning, cut.name},
-		"added after the cut":     {"in", 1, 9, "", cut, beginning, cut.name},
-		"outside the cut":         {"other", 0, 9, "", cut, 9, ""},
-	} {
-		stored := kafka.TopicPartition{Topic: &test.topic, Partition: test.partition, Offset: test.stored, Metadata: &test.metadata}
-		if got, metadata := chooseStart(stored, "now", test.cut); got != test.want || metadata != (commitMetadata{"now", test.wantCut}) {
-			t.Errorf("%s: starts at %v with %q, want %v with cut %q", name, got, metadata, test.want, test.wantCut)
-		}
 	}
 }
 

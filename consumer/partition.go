@@ -51,6 +51,13 @@ func (p *partition) add(entries []entry) {
 	p.progress.raise() // a stored offset beyond the end must go before the log grows past it
 }
 
+func (p *partition) skipTo(offset int64) {
+	p.mu.Lock()
+	p.window.skipTo(offset)
+	p.mu.Unlock()
+	p.progress.raise()
+}
+
 func (p *partition) take(limit int, wanted func(*entry) bool) []*entry {
 	p.mu.Lock()
 	defer p.mu.Unlock()

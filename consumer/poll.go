@@ -44,6 +44,9 @@ func (s *session) poll() {
 			if records, bytes = records+1, bytes+sizeOf(event); records < mostRecords && bytes < mostBytes {
 				continue
 			}
+		case kafka.PartitionEOF:
+			s.flush()
+			s.reachEnd(kafka.TopicPartition(event))
 		case kafka.Error:
 			s.onError(event)
 		}
@@ -58,15 +61,8 @@ func (s *session) stage(m *kafka.Message) {
 		s.onError(fault)
 		return
 	}
-	p := s.partitions[topicPartition{*m.TopicPartition.Topic, m.TopicPartition.Partition}]
+	p := s.advancing(m.TopicPartition)
 	if p == nil {
-		return
-	}
-	offset := int64(m.TopicPartition.Offset)
-	if offset <= p.fetched.last {
-		p.log.Warn().Int64("from", p.fetched.last).Int64("to", offset).Msg("the log has shrunk or was replaced; rejoining")
-		p.truncate(offset)
-		s.end()
 		return
 	}
 	if !s.settings.keepTransportProtocol {
@@ -75,7 +71,28 @@ func (s *session) stage(m *kafka.Message) {
 	if len(p.fetched.messages) == 0 {
 		s.staged = append(s.staged, p)
 	}
-	p.fetched.messages, p.fetched.last = append(p.fetched.messages, m), offset
+	p.fetched.messages, p.fetched.last = append(p.fetched.messages, m), int64(m.TopicPartition.Offset)
+}
+
+// reachEnd lets the commit pass what follows a partition's last record, so that its lag falls to 0.
+// The client's Position would tell the same, but can be left over from an earlier assignment.
+func (s *session) reachEnd(end kafka.TopicPartition) {
+	if p := s.advancing(end); p != nil {
+		p.skipTo(int64(end.Offset))
+	}
+}
+
+// advancing returns the partition that the client has read up to at, or nil if it is not ours or
+// has gone backwards, which ends the session.
+func (s *session) advancing(at kafka.TopicPartition) *partition {
+	p := s.partitions[topicPartition{*at.Topic, at.Partition}]
+	if offset := int64(at.Offset); p != nil && offset <= p.fetched.last {
+		p.log.Warn().Int64("from", p.fetched.last).Int64("to", offset).Msg("the log has shrunk or was replaced; rejoining")
+		p.truncate(offset)
+		s.end()
+		return nil
+	}
+	return p
 }
 
 func (s *session) flush() {

@@ -46,12 +46,17 @@ func (s *session) assign(assigned []kafka.TopicPartition, cooperative bool) erro
 		if !known {
 			return fmt.Errorf("topic %s is new", *offset.Topic)
 		}
-		start, metadata := chooseStart(offset, id, s.settings.cut)
-		if id != s.firstTopicIDs[*offset.Topic] && metadata.cut != parseMetadata(offset.Metadata).cut {
+		was, now := parseMetadata(offset.Metadata), origin{s.clusterID, id}
+		start, metadata := chooseStart(offset, now, s.settings.cut)
+		if id != s.firstTopicIDs[*offset.Topic] && metadata.cut != was.cut {
 			start = kafka.OffsetBeginning // the cut's offsets are from an earlier topic of this name
 		}
 		partitions[i] = s.newPartition(offset, start, metadata)
 		starts[i] = partitions[i].at(start)
+		if !was.appliesTo(now) {
+			partitions[i].log.Warn().Stringer("offset", offset.Offset).Msg("the stored offset is from another topic of this name, " +
+				"so it is not used; if MirrorMaker translated it, set it again with a tool that writes no metadata")
+		}
 	}
 	if cooperative {
 		err = s.client.IncrementalAssign(starts)

@@ -7,7 +7,8 @@ import (
 	"github.com/seenlog/seenlog/repository"
 )
 
-// Repository is what the consumer needs of a [repository.Repository].
+// Repository is what the consumer needs of a [repository.Repository] or a [repository.Scope].
+// A wrapper should pass their Announce method on too, or a second group goes unnoticed.
 type Repository interface {
 	DoBatch(ctx context.Context, ids []string,
 		work func(ctx context.Context, held []int, done func(i int)) error) ([]repository.Outcome, error)
@@ -15,7 +16,7 @@ type Repository interface {
 	Sync(ctx context.Context) error
 }
 
-var _ Repository = (*repository.Repository)(nil)
+var _, _ Repository = (*repository.Repository)(nil), (*repository.Scope)(nil)
 
 // isFatal reports whether no amount of waiting will make the repository answer.
 func isFatal(err error) bool {

@@ -26,10 +26,11 @@ type session struct {
 	committer   *committer
 	pendingAcks *pendingAcks
 
-	alive    context.Context
-	end      context.CancelFunc
-	topicIDs map[string]string // of the topics that existed at the start
-	member   atomic.Bool
+	alive     context.Context
+	end       context.CancelFunc
+	clusterID string
+	topicIDs  map[string]string // of the topics that existed at the start
+	member    atomic.Bool
 
 	// Only the polling goroutine uses these.
 	partitions map[topicPartition]*partition
@@ -47,6 +48,7 @@ type topicPartition struct {
 func (s *settings) groupClientOptions() kafkaclient.Options {
 	return kafkaclient.Options{
 		User:   s.base,
+		Token:  s.token,
 		Logger: s.logger,
 		Defaults: kafka.ConfigMap{
 			"fetch.wait.max.ms":                  100, // a resumed partition waits behind the others' idle fetch
@@ -54,6 +56,7 @@ func (s *settings) groupClientOptions() kafkaclient.Options {
 			"queued.max.messages.kbytes":         16 << 10,
 			"topic.metadata.refresh.interval.ms": 30_000,
 		},
+		Overrides: kafka.ConfigMap{"enable.partition.eof": true},
 		Required: kafka.ConfigMap{
 			"group.id":                 s.group,
 			"enable.auto.commit":       false,
@@ -109,6 +112,10 @@ func (s *session) join(start StartOffset) bool {
 		if s.alive.Err() != nil {
 			return false
 		}
+		if errors.Is(err, errNoTopicID) {
+			s.fail(err)
+			return false
+		}
 		if isRefusal(err) {
 			s.refused(err)
 			return false
@@ -130,9 +137,16 @@ func (s *session) prepare(start StartOffset) error {
 	if err != nil {
 		return err
 	}
+	if s.clusterID, err = s.describeCluster(); err != nil {
+		return err
+	}
 	s.topicIDs = map[string]string{}
 	for _, topic := range topics {
-		s.topicIDs[topic.Name] = topicID(topic)
+		id := topicID(topic)
+		if id == "" && !s.settings.topicsNeverRecreated {
+			return fmt.Errorf("consume topic %s: %w", topic.Name, errNoTopicID)
+		}
+		s.topicIDs[topic.Name] = id
 	}
 	if s.firstTopicIDs == nil {
 		s.firstTopicIDs = s.topicIDs

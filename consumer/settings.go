@@ -14,6 +14,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/cutreader"
+	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/oauth"
 )
 
 // settings is what the builder gathers. It does not change once settled.
@@ -22,13 +24,20 @@ type settings struct {
 	group         string
 	target        Subscriber
 	subscriptions []Subscription
+	token         oauth.Source
 	logger        zerolog.Logger
+
+	topicsNeverRecreated bool
 
 	repository   Repository
 	deduplicates bool
 	observe      bool
+	sharedState  bool
 
-	id                    func(*kafka.Message) string
+	idRule    eventid.Rule
+	idFunc    func(*kafka.Message) string
+	requireID bool
+
 	decode                func(string, []byte) (any, error)
 	keepTransportProtocol bool
 
@@ -91,6 +100,7 @@ func (s *settings) checkRequired(faults *faultList) {
 	faults.require(s.decode != nil, "WithDecoder was given nil")
 	faults.require(!s.deduplicates || !isNil(s.repository), "WithRepository was given nil")
 	faults.require(s.deduplicates || !s.observe, "observe mode cannot tell duplicates without WithRepository")
+	faults.require(s.idFunc == nil || len(s.idRule.Parts) == 0 && !s.idRule.Exact, "WithIDRule and WithIDFunc both give the ID: use one")
 }
 
 var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)

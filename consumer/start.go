@@ -3,42 +3,11 @@ package consumer
 import (
 	"fmt"
 	"hash/fnv"
-	"strings"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/cutreader"
 )
-
-// commitMetadata travels in the metadata of each commit, and tells the partition's next owner what
-// the offset means.
-type commitMetadata struct {
-	topicID string // the topic that the offset belongs to
-	cut     string // the last cut that the partition was moved to
-}
-
-const metadataPrefix = "seenlog"
-
-func (n commitMetadata) String() string {
-	return fmt.Sprintf("%s topic=%s cut=%s", metadataPrefix, n.topicID, n.cut)
-}
-
-// parseMetadata gives an empty note for metadata that is not ours.
-func parseMetadata(text *string) commitMetadata {
-	var metadata commitMetadata
-	if text == nil || !strings.HasPrefix(*text, metadataPrefix+" ") {
-		return metadata
-	}
-	for field := range strings.FieldsSeq(*text) {
-		switch name, value, _ := strings.Cut(field, "="); name {
-		case "topic":
-			metadata.topicID = value
-		case "cut":
-			metadata.cut = value
-		}
-	}
-	return metadata
-}
 
 // startCut is a cut to move the group to.
 type startCut struct {
@@ -63,11 +32,11 @@ func (c *startCut) covers(topic string) bool {
 }
 
 // chooseStart decides where a newly assigned partition starts, and what its commits will note.
-func chooseStart(stored kafka.TopicPartition, topicID string, cut *startCut) (kafka.Offset, commitMetadata) {
+func chooseStart(stored kafka.TopicPartition, now origin, cut *startCut) (kafka.Offset, commitMetadata) {
 	was := parseMetadata(stored.Metadata)
 	// The cut is handed on even by members that were not given it, or one that was would rewind again.
-	start, metadata := stored.Offset, commitMetadata{topicID: topicID, cut: was.cut}
-	if was.topicID != "" && topicID != "" && was.topicID != topicID {
+	start, metadata := stored.Offset, commitMetadata{origin: now, cut: was.cut}
+	if !was.appliesTo(now) {
 		start = kafka.OffsetBeginning
 	}
 	if cut.covers(*stored.Topic) && was.cut != cut.name {

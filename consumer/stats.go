@@ -28,6 +28,7 @@ type Stats struct {
 	Received       int64 // records fetched
 	Handled        int64 // records that the target finished, duplicates in observe mode included
 	Duplicates     int64 // records dropped, or flagged in observe mode
+	WithoutID      int64 // records that had no ID
 	Failures       int64 // tries that failed
 	DeadLettered   int64 // records written to the dead-letter topic
 	Commits        int64 // offset commits that succeeded
@@ -35,7 +36,7 @@ type Stats struct {
 }
 
 type counters struct {
-	received, handled, duplicates, failures, deadLettered, commits, commitFailures atomic.Int64
+	received, handled, duplicates, withoutID, failures, deadLettered, commits, commitFailures atomic.Int64
 }
 
 // Stats returns a snapshot. It is safe to call at any time, from any goroutine.
@@ -45,6 +46,7 @@ func (c *Consumer) Stats() Stats {
 		Received:       c.counts.received.Load(),
 		Handled:        c.counts.handled.Load(),
 		Duplicates:     c.counts.duplicates.Load(),
+		WithoutID:      c.counts.withoutID.Load(),
 		Failures:       c.counts.failures.Load(),
 		DeadLettered:   c.counts.deadLettered.Load(),
 		Commits:        c.counts.commits.Load(),

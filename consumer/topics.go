@@ -2,7 +2,9 @@ package consumer
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/url"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -11,6 +13,24 @@ import (
 )
 
 const watchInterval = time.Second
+
+var errNoTopicID = errors.New("the brokers give it no topic ID, so its first records would be lost if it were recreated; " +
+	"use Kafka 2.8 or later, or promise not to recreate it (WithTopicsNeverRecreated, or relay's --never-recreated)")
+
+// describeCluster returns the cluster's ID, or "" if it has none.
+func (s *session) describeCluster() (string, error) {
+	ctx, cancel := context.WithTimeout(s.alive, requestTimeout)
+	defer cancel()
+	cluster, err := s.admin.DescribeCluster(ctx)
+	if err != nil {
+		return "", fmt.Errorf("describe the cluster: %w", err)
+	}
+	if cluster.ClusterID == nil {
+		return "", nil
+	}
+	// The ID is any text, and commit metadata is split at white space.
+	return url.PathEscape(*cluster.ClusterID), nil
+}
 
 // describeTopics returns the subscribed topics that exist.
 func (s *session) describeTopics() ([]kafka.TopicDescription, error) {
@@ -102,7 +122,7 @@ func (s *session) listOffsets(ctx context.Context, start StartOffset, topics []k
 		return nil, fmt.Errorf("find the start offsets: %w", err)
 	}
 	for i, at := range offsets {
-		offsets[i].Metadata = new(commitMetadata{topicID: s.topicIDs[*at.Topic]}.String())
+		offsets[i].Metadata = new(commitMetadata{origin: origin{s.clusterID, s.topicIDs[*at.Topic]}}.String())
 	}
 	return offsets, nil
 }

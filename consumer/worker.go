@@ -107,7 +107,7 @@ func (w *worker) next() []*entry {
 	}
 	for _, e := range entries {
 		if e.id == "" {
-			e.id = identify(w.consumer.settings, e.message, w.metadata.topicID)
+			w.identify(e)
 		}
 	}
 	return entries

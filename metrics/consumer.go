@@ -27,6 +27,7 @@ func NewConsumerCollector(source Consumer, labels prometheus.Labels) prometheus.
 	c.counter("received", "Records fetched.", func(s stats) int64 { return s.Received })
 	c.counter("handled", "Records that the target finished.", func(s stats) int64 { return s.Handled })
 	c.counter("duplicates", "Records dropped as duplicates, or flagged in observe mode.", func(s stats) int64 { return s.Duplicates })
+	c.counter("without_id", "Records that had no ID.", func(s stats) int64 { return s.WithoutID })
 	c.counter("failures", "Tries of a record that failed.", func(s stats) int64 { return s.Failures })
 	c.counter("dead_letters", "Records written to the dead-letter topic.", func(s stats) int64 { return s.DeadLettered })
 	c.counter("commits", "Offset commits that succeeded.", func(s stats) int64 { return s.Commits })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -12,16 +13,26 @@ import (
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/oauth"
 )
 
 // Config describes a relay.
 type Config struct {
 	Kafka           kafka.ConfigMap // with bootstrap.servers
 	From, To, Group string
-	IDHeader        string // empty means event_id
-	Repository      consumer.Repository
-	Timeout         time.Duration // for looking at the topics
-	Logger          zerolog.Logger
+	Token           oauth.Source // for SASL/OAUTHBEARER, or nil
+	NeverRecreated  bool         // From may be on brokers that give topics no IDs
+
+	IDHeader   string // short for an ID of that one header
+	ID         eventid.Rule
+	RequireID  bool   // a record without an ID stops the relay with consumer.ErrNoID
+	DeadLetter string // with RequireID, the topic that takes such records instead
+
+	Repository  consumer.Repository
+	SharedState bool // other groups use the repository's IDs on purpose
+
+	Timeout time.Duration // for looking at the topics
+	Logger  zerolog.Logger
 }
 
 // Relay is a consumer whose target is a producer.
@@ -35,27 +46,11 @@ type Relay struct {
 	fail       context.CancelCauseFunc
 }
 
-// Open checks the topics, creates the target if it is missing, and returns a relay to run.
+// Open checks the topics, creates those to write if they are missing, and returns a relay to run.
 func Open(ctx context.Context, cfg Config) (*Relay, error) {
 	r := &Relay{to: cfg.To}
-	builder := consumer.NewConsumer().
-		WithBaseConfig(cfg.Kafka).
-		WithGroupID(cfg.Group).
-		WithSubscription(consumer.Subscription{Topic: cfg.From}).
-		WithTarget(consumer.SubscriberFunc(r.copy)).
-		WithDecoder(func(string, []byte) (any, error) { return nil, nil }).
-		WithTransportProtocolHeader().
-		WithCommitMode(consumer.CommitManual).
-		WithRepository(cfg.Repository).
-		WithLogger(cfg.Logger)
-	if cfg.IDHeader != "" && cfg.IDHeader != eventid.Header {
-		builder.WithIDFunc(func(m *kafka.Message) string {
-			id, _ := eventid.Resolver{Header: cfg.IDHeader}.Lookup(m)
-			return id
-		})
-	}
 	var err error
-	if r.Consumer, err = builder.Build(); err != nil {
+	if r.Consumer, err = newConsumer(cfg, r.copy); err != nil {
 		return nil, err
 	}
 
@@ -69,9 +64,44 @@ func Open(ctx context.Context, cfg Config) (*Relay, error) {
 	return r, nil
 }
 
+func newConsumer(cfg Config, target consumer.SubscriberFunc) (*consumer.Consumer, error) {
+	if cfg.IDHeader != "" {
+		cfg.ID.Parts = []eventid.Part{eventid.FromHeader(cfg.IDHeader)}
+	}
+	builder := consumer.NewConsumer().
+		WithBaseConfig(cfg.Kafka).
+		WithOAuthToken(cfg.Token).
+		WithGroupID(cfg.Group).
+		WithSubscription(consumer.Subscription{Topic: cfg.From}).
+		WithTarget(target).
+		WithIDRule(cfg.ID).
+		WithDecoder(func(string, []byte) (any, error) { return nil, nil }).
+		WithTransportProtocolHeader().
+		WithCommitMode(consumer.CommitManual).
+		WithRepository(cfg.Repository).
+		WithLogger(cfg.Logger)
+	if cfg.NeverRecreated {
+		builder.WithTopicsNeverRecreated()
+	}
+	if cfg.SharedState {
+		builder.WithSharedState()
+	}
+	if cfg.RequireID {
+		builder.WithRequiredID()
+	}
+	if cfg.DeadLetter != "" {
+		if !cfg.RequireID || cfg.DeadLetter == cfg.To {
+			return nil, errors.New("the dead-letter topic takes records without an ID: require IDs, and name another topic than the target")
+		}
+		builder.WithDeadLetter(cfg.DeadLetter, math.MaxInt) // a refused copy must stop the relay, not be set aside
+	}
+	return builder.Build()
+}
+
 func producerOptions(cfg Config) kafkaclient.Options {
 	return kafkaclient.Options{
 		User:   cfg.Kafka,
+		Token:  cfg.Token,
 		Logger: cfg.Logger,
 		Defaults: kafka.ConfigMap{
 			"linger.ms":          1,

@@ -5,11 +5,12 @@ import (
 	"fmt"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/internal/kafkaclient"
 )
 
-// prepareTopics returns the target's partition count. A missing target gets the source's.
+// prepareTopics returns the target's partition count. A missing topic to write gets the source's.
 func prepareTopics(ctx context.Context, producer *kafkaclient.Producer, cfg Config) (int32, error) {
 	ctx, cancel := context.WithTimeout(ctx, cfg.Timeout)
 	defer cancel()
@@ -24,12 +25,14 @@ func prepareTopics(ctx context.Context, producer *kafkaclient.Producer, cfg Conf
 	if source == 0 {
 		return 0, fmt.Errorf("the topic to copy, %q, does not exist", cfg.From)
 	}
-	target, err := partitionCount(ctx, admin, cfg.To, "Write")
+	if cfg.DeadLetter != "" {
+		if _, err := ensureTopic(ctx, admin, cfg.DeadLetter, source, cfg.Logger); err != nil {
+			return 0, err
+		}
+	}
+	target, err := ensureTopic(ctx, admin, cfg.To, source, cfg.Logger)
 	if err != nil {
 		return 0, err
-	}
-	if target == 0 {
-		return source, createTarget(ctx, admin, cfg, source)
 	}
 	if target != source {
 		cfg.Logger.Warn().Int32("source", source).Int32("target", target).
@@ -51,9 +54,13 @@ func partitionCount(ctx context.Context, admin *kafka.AdminClient, topic, right 
 	return int32(len(found.Partitions)), nil
 }
 
-func createTarget(ctx context.Context, admin *kafka.AdminClient, cfg Config, partitions int32) error {
+// ensureTopic returns the partition count of a topic to write, which it creates if it is missing.
+func ensureTopic(ctx context.Context, admin *kafka.AdminClient, topic string, partitions int32, log zerolog.Logger) (int32, error) {
+	if count, err := partitionCount(ctx, admin, topic, "Write"); err != nil || count > 0 {
+		return count, err
+	}
 	results, err := admin.CreateTopics(ctx, []kafka.TopicSpecification{{
-		Topic:         cfg.To,
+		Topic:         topic,
 		NumPartitions: int(partitions),
 		Config:        map[string]string{"message.timestamp.type": "CreateTime"},
 	}})
@@ -62,11 +69,11 @@ func createTarget(ctx context.Context, admin *kafka.AdminClient, cfg Config, par
 	}
 	switch {
 	case err == nil:
-		cfg.Logger.Info().Str("topic", cfg.To).Int32("partitions", partitions).Msg("created the target topic")
+		log.Info().Str("topic", topic).Int32("partitions", partitions).Msg("created the topic")
 	case !kafkaclient.HasCode(err, kafka.ErrTopicAlreadyExists): // another relay may have come first
-		return fmt.Errorf("create the missing topic %q: %w", cfg.To, nameRight(err, "Create"))
+		return 0, fmt.Errorf("create the missing topic %q: %w", topic, nameRight(err, "Create"))
 	}
-	return nil
+	return partitions, nil
 }
 
 // nameRight adds the right to grant, if err is a refusal. Kafka's own text leaves it out.

@@ -1,0 +1,58 @@
+package consumer
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/repository"
+)
+
+// ErrNoID is wrapped by the error that ends a consumer, or by a dead letter's, when a record has
+// no ID in spite of [Builder.WithRequiredID].
+var ErrNoID = errors.New("the record has no ID")
+
+// identify sets an entry's ID. One that has none is counted, and known by its place in the log.
+func (p *partition) identify(e *entry) {
+	s := p.consumer.settings
+	id, err := s.idOf(e.message)
+	if err == nil {
+		e.id = repository.FitID(id)
+		return
+	}
+	e.id = p.subscription.Topic + ":" + strconv.Itoa(int(p.number)) + ":" + strconv.FormatInt(e.offset, 10)
+	if topicID := p.metadata.topicID; topicID != "" {
+		e.id += "@" + topicID // a recreated topic repeats its offsets
+	}
+	switch first := p.consumer.counts.withoutID.Add(1) == 1; {
+	case s.requireID:
+		e.rejected, e.lastError = true, fmt.Errorf("%w: %w", ErrNoID, err)
+	case first && s.deduplicates:
+		p.log.Warn().Err(err).Int64("offset", e.offset).
+			Msg("a record has no ID, so its copies will not be dropped; further such records are only counted")
+	}
+}
+
+func (s *settings) idOf(m *kafka.Message) (id string, err error) {
+	if s.idFunc == nil {
+		return s.idRule.MessageID(m)
+	}
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("the ID function panicked: %v", cause)
+			s.logger.Error().Str("panic", fmt.Sprint(cause)).Stringer("record", m).
+				Msg("the ID function panicked, so copies of this record will not be recognised")
+		}
+	}()
+	if id = s.idFunc(cloneMessage(m)); id != "" {
+		return id, nil
+	}
+	const mostNames = 20
+	var names []string
+	for _, header := range m.Headers[:min(len(m.Headers), mostNames)] {
+		names = append(names, header.Key)
+	}
+	return "", fmt.Errorf("the ID function gave none; the headers are %.64q", names)
+}
