@@ -1,3 +1,5 @@
+//go:build cgo
+
 // Package cutreader reads barrier cuts from the topic __barrier_state, which the krabka broker
 // writes. A cut is one offset in each partition of some topics, taken at one logical moment: the
 // place to rewind to when work must be done again. On Apache Kafka, publish your own with [Encode].

@@ -1,3 +1,5 @@
+//go:build cgo
+
 // Package headers treats a Kafka record's headers as a set in which the last value of a key wins,
 // as LinkedIn Venice does, and reads and writes Venice's well-known keys.
 //

@@ -1,3 +1,5 @@
+//go:build cgo
+
 // Payments is a complete service: it books each event of the topic "payments" once, however many
 // copies of it arrive and however many replicas run.
 //

@@ -1,3 +1,5 @@
+//go:build cgo
+
 // Package relay copies a topic without its duplicates.
 //
 // Copies are written without waiting for one another, and an ID is stored only once its copy is

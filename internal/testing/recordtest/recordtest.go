@@ -1,3 +1,5 @@
+//go:build cgo
+
 // Package recordtest writes and reads records for tests, on any broker. Every
 // failure ends the test, so call it from the test's own goroutine.
 package recordtest
