@@ -3,13 +3,18 @@
 package consumer_test
 
 import (
+	"context"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/cutreader"
+	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/oauth"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -32,6 +37,7 @@ func TestBuildReportsEveryFaultAtOnce(t *testing.T) {
 		WithTarget(consumer.SubscriberFunc(nil)).
 		WithRepository((*repository.Repository)(nil)).
 		WithDecoder(nil).
+		WithIDRule(eventid.Rule{Exact: true}).WithIDFunc(eventid.Resolve).
 		WithSubscription(consumer.Subscription{Topic: "^orders.*"}).
 		WithSubscription(consumer.Subscription{Topic: "a"}).
 		WithSubscription(consumer.Subscription{Topic: "a"}).
@@ -41,7 +47,20 @@ func TestBuildReportsEveryFaultAtOnce(t *testing.T) {
 		Build()
 	expectFaults(t, err, "enable.auto.commit", "auto.offset.reset", "no group", "no target", "WithRepository", "WithDecoder",
 		"exact name", "twice", "round forever", "1 try", "commit mode", "commit interval", "backoff", "queue limits",
-		"drain timeout", "start offset", "use one", "partial", "covers none")
+		"drain timeout", "start offset", "use one", "partial", "covers none", "WithIDRule")
+}
+
+// The embedded broker has no OAUTHBEARER, so this shows only that each client asks.
+func TestTheGroupAndDeadLetterClientsAskForAToken(t *testing.T) {
+	b := newBed(t, 1)
+	var asked atomic.Int64
+	b.start(b.builder(nil).WithDeadLetter(dead, 1).
+		WithBaseConfig(b.config("security.protocol", "sasl_plaintext", "sasl.mechanism", "OAUTHBEARER")).
+		WithOAuthToken(func(context.Context) (oauth.Token, error) {
+			asked.Add(1)
+			return oauth.Token{Value: "token", Expiry: time.Now().Add(time.Hour)}, nil
+		}))
+	b.await("both to ask", func() bool { return asked.Load() == 2 })
 }
 
 func TestStartReportsAPropertyThatKafkaDoesNotKnow(t *testing.T) {

@@ -46,9 +46,9 @@ type bed struct {
 	journal []string
 }
 
-func newBed(t *testing.T, partitions int32) *bed {
+func newBed(t *testing.T, partitions int32, opts ...kfake.Opt) *bed {
 	t.Parallel()
-	cluster := faketest.New(t, kfake.SeedTopics(partitions, source), kfake.SeedTopics(1, dead))
+	cluster := faketest.New(t, append(opts, kfake.SeedTopics(partitions, source), kfake.SeedTopics(1, dead))...)
 	repo, err := repository.NewMemory(repository.Config{Capacity: 100_000})
 	must(t, err)
 	t.Cleanup(func() { repo.Close() })

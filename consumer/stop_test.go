@@ -72,6 +72,25 @@ func TestStopFromInsideTheTargetLeavesTheRestForARestart(t *testing.T) {
 	b.expectHandled(ids...)
 }
 
+func TestStopFromAnotherConsumersTargetWaits(t *testing.T) {
+	b := newBed(t, 1)
+	b.send(0, "a")
+	g := newGate("a")
+	busy := b.start(b.plain(g.hold).WithDrainTimeout(time.Hour))
+	b.awaitClosed("the target", g.reached)
+	afterStop := make(chan consumer.State, 1)
+	b.start(b.plain(func(context.Context, *consumer.Record) error {
+		err := busy.Stop()
+		afterStop <- busy.Stats().State
+		return err
+	}).WithGroupID("supervisor"))
+	b.await("the stop to begin", func() bool { return busy.Stats().State == consumer.StateStopping })
+	g.open()
+	if state := <-afterStop; state != consumer.StateStopped {
+		t.Errorf("Stop returned while the consumer was %s", state)
+	}
+}
+
 func TestEndingTheContextLetsTheTargetFinish(t *testing.T) {
 	b := newBed(t, 1)
 	b.send(0, "a", "b")

@@ -20,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"go.uber.org/goleak"
 
+	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/internal/cli/relay"
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
@@ -87,7 +88,7 @@ func describe(records ...*kafka.Message) (text string) {
 
 func TestCopiesAreExactAndGoToANewTopicOfTheSameShape(t *testing.T) {
 	b := newBed(t, 2)
-	b.config.IDHeader = "ce_id"
+	b.config.ID.Parts = []eventid.Part{eventid.FromHeader("ce_id")}
 	id := kafka.Header{Key: "ce_id", Value: []byte("A")}
 	records := []*kafka.Message{
 		{Key: []byte("k"), Value: []byte(`{ "a" : 1.0 }`), Headers: []kafka.Header{

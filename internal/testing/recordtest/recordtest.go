@@ -116,6 +116,20 @@ func (c *Client) Read(topic string, partition int) []*kafka.Message {
 // Committed returns a group's offset, or 0 if it has none.
 func (c *Client) Committed(group, topic string, partition int) int64 {
 	c.tb.Helper()
+	return max(0, int64(c.stored(group, topic, partition).Offset))
+}
+
+// CommittedMetadata returns the text that came with a group's offset.
+func (c *Client) CommittedMetadata(group, topic string, partition int) string {
+	c.tb.Helper()
+	if text := c.stored(group, topic, partition).Metadata; text != nil {
+		return *text
+	}
+	return ""
+}
+
+func (c *Client) stored(group, topic string, partition int) kafka.TopicPartition {
+	c.tb.Helper()
 	if c.offsets[group] == nil {
 		client := c.consumer(group)
 		c.offsets[group] = client
@@ -123,11 +137,11 @@ func (c *Client) Committed(group, topic string, partition int) int64 {
 	}
 	stored, err := c.offsets[group].Committed([]kafka.TopicPartition{{Topic: &topic, Partition: int32(partition)}}, int(patience.Milliseconds()))
 	if kafkaclient.HasCode(err, kafka.ErrGroupIDNotFound) {
-		return 0
+		return kafka.TopicPartition{}
 	}
 	c.must(err)
 	c.must(stored[0].Error)
-	return max(0, int64(stored[0].Offset))
+	return stored[0]
 }
 
 // Commit sets the offset of a group that has no members, as an operator's tool would.

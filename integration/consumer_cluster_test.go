@@ -1,0 +1,186 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"unicode/utf8"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/consumer"
+	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
+	"github.com/seenlog/seenlog/kafkatest"
+	"github.com/seenlog/seenlog/repository"
+)
+
+func TestConsumerCommitsPastMarkersAndAbortedRecords(t *testing.T) {
+	t.Parallel()
+	b := newGroupBed(t, 1)
+	producer, err := kafkaclient.NewProducer(kafkaclient.Options{User: b.Config(), Defaults: kafka.ConfigMap{"transactional.id": b.group}}, nil)
+	mustSucceed(t, err)
+	defer producer.Close()
+	mustSucceed(t, producer.InitTransactions(t.Context()))
+	begin := func(ids ...string) {
+		mustSucceed(t, producer.BeginTransaction())
+		reports := make(chan kafka.Event, len(ids))
+		for _, event := range recordtest.Events(0, ids...) {
+			event.TopicPartition.Topic = &b.source
+			mustSucceed(t, producer.Produce(event, reports))
+		}
+		for range ids {
+			mustSucceed(t, (<-reports).(*kafka.Message).TopicPartition.Error)
+		}
+	}
+
+	begin(recordtest.IDs("aborted", 300)...)
+	mustSucceed(t, producer.AbortTransaction(t.Context()))
+	config := b.Config()
+	config["enable.partition.eof"] = false
+	b.start(b.builder().WithBaseConfig(config).WithRepository(b.repository()).WithQueueLimit(1, 1))
+	b.expectAtCommit(301)
+
+	begin("a", "b")
+	mustSucceed(t, producer.CommitTransaction(t.Context()))
+	begin("aborted")
+	mustSucceed(t, producer.AbortTransaction(t.Context()))
+	begin("open")
+	b.expectAtCommit(306, "a", "b")
+	mustSucceed(t, producer.CommitTransaction(t.Context()))
+	b.expectAtCommit(308, "a", "b", "open")
+}
+
+// The embedded broker is the cluster that was lost. The test plays MirrorMaker: it translates the
+// offset, and copies the metadata as it is.
+func TestConsumerResumesAtAMirroredOffset(t *testing.T) {
+	t.Parallel()
+	lost := kafkatest.New(t)
+	mustSucceed(t, lost.CreateTopic("source", 1))
+	primary := &groupBed{Client: recordtest.New(t, lost.Brokers()), t: t, source: "source", group: "group"}
+	primary.Write(primary.source, recordtest.Events(0, "expired", "a", "b")...)
+	primary.start(primary.builder())
+	primary.expectAtCommit(3, "expired", "a", "b")
+	mirrored := primary.CommittedMetadata(primary.group, primary.source, 0)
+
+	b := newGroupBed(t, 1)
+	b.Write(b.source, recordtest.Events(0, "a", "b", "c")...)
+	resume := func(metadata string, want ...string) (committed string) {
+		t.Helper()
+		b.journal = nil
+		b.Commit(b.group, b.source, 0, 2, metadata)
+		c := b.start(b.builder())
+		b.expectAtCommit(3, want...)
+		mustSucceed(t, c.Stop())
+		return b.CommittedMetadata(b.group, b.source, 0)
+	}
+	version1 := func(metadata string) string { return metadata[:strings.Index(metadata, " cluster=")] }
+
+	local := resume(mirrored, "c")
+	if upgraded := resume(version1(local), "c"); upgraded != local {
+		t.Errorf("version 1 became %q, want %q", upgraded, local)
+	}
+	// Either could be a recreated topic's.
+	resume(version1(mirrored), "a", "b", "c")
+	resume(strings.Replace(local, "topic=", "topic=earlier", 1), "a", "b", "c")
+}
+
+func TestASecondGroupIsWarnedUnlessItHasAScope(t *testing.T) {
+	t.Parallel()
+	first := newGroupBed(t, 1)
+	first.Write(first.source, recordtest.Events(0, "a", "b")...)
+	state := topicName(t)
+	run := func(b *groupBed, scope string, want ...string) *recordtest.Log {
+		t.Helper()
+		repo, err := repository.Open(t.Context(), repository.Config{Brokers: brokers(t), Topic: state})
+		mustSucceed(t, err)
+		t.Cleanup(func() { repo.Close() })
+		var ids announcing = repo
+		if scope != "" {
+			ids, err = repo.Scope(scope)
+			mustSucceed(t, err)
+		}
+		log := &recordtest.Log{}
+		b.start(b.builder().WithRepository(loggedAnnouncements{ids, log}).WithLogger(zerolog.New(log)))
+		b.expectAtCommit(2, want...)
+		eventually(t, "the announcement", func() bool { return log.Count("announced") > 0 })
+		return log
+	}
+	another := func() *groupBed {
+		return &groupBed{Client: first.Client, t: t, source: first.source, group: topicName(t)}
+	}
+	awaitWarning := func(log *recordtest.Log, of *groupBed) {
+		t.Helper()
+		eventually(t, "the warning", func() bool { return log.Count(fmt.Sprintf(`"other_group":%q`, of.group)) == 1 })
+		if warnings := log.Count("other_group"); warnings != 1 {
+			t.Errorf("%d groups were named, want only the one of the same scope", warnings)
+		}
+	}
+
+	run(first, "", "a", "b")
+	billing := another()
+	run(billing, "billing", "a", "b")
+	mailing := run(another(), "mailing", "a", "b")
+	awaitWarning(run(another(), ""), first)
+	awaitWarning(run(another(), "billing"), billing)
+	if mailing.Count("other_group") > 0 {
+		t.Error("a group that is alone in its scope was warned")
+	}
+}
+
+type announcing interface {
+	consumer.Repository
+	Announce(ctx context.Context, group string) ([]string, error)
+}
+
+type loggedAnnouncements struct {
+	announcing
+	log *recordtest.Log
+}
+
+func (l loggedAnnouncements) Announce(ctx context.Context, group string) ([]string, error) {
+	others, err := l.announcing.Announce(ctx, group)
+	if err == nil {
+		fmt.Fprintln(l.log, "announced")
+	}
+	return others, err
+}
+
+func TestDeadLettersHaveOneBoundedSetOfHeadersAndFitWhereTheRecordDid(t *testing.T) {
+	t.Parallel()
+	const limit = 10_000
+	sized := map[string]string{"max.message.bytes": fmt.Sprint(limit)}
+	b := &groupBed{Client: recordtest.New(t, brokers(t)), t: t, source: newTopic(t, 1, sized), group: topicName(t)}
+	for i, size := range []int{10, limit - 500, limit - 100} {
+		event := recordtest.Event(0, fmt.Sprint(i))
+		event.Value = make([]byte, size)
+		b.Write(b.source, event)
+	}
+	fail := consumer.SubscriberFunc(func(context.Context, string, any, map[string]string) error {
+		return errors.New(strings.Repeat("é\xff", 100_000))
+	})
+	for range 2 { // the second round reads the dead letters of the first
+		dead := newTopic(t, 1, sized)
+		c := b.start(b.builder().WithTarget(fail).WithDeadLetter(dead, 1))
+		b.expectAtCommit(3)
+		mustSucceed(t, c.Stop())
+		var got []string
+		for _, letter := range b.Read(dead, 0) {
+			got = append(got, fmt.Sprintf("%d bytes, %d headers", len(letter.Value), len(letter.Headers)))
+			for _, h := range letter.Headers {
+				if len(h.Value) > 1024 || !utf8.Valid(h.Value) || h.Key == "seenlog.topic" && string(h.Value) != b.source {
+					t.Errorf("%s has %d bytes: %.200q", h.Key, len(h.Value), h.Value)
+				}
+			}
+		}
+		if want := "[10 bytes, 8 headers 9500 bytes, 4 headers 9900 bytes, 1 headers]"; fmt.Sprint(got) != want {
+			t.Errorf("the dead letters have %v, want %s", got, want)
+		}
+		b.source = dead
+	}
+}
