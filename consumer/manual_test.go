@@ -114,7 +114,7 @@ func TestAFailureBehindUnansweredRecordsIsRetriedInOrder(t *testing.T) {
 	b.expectStored("e15", false)
 }
 
-func TestNackRetriesAndThenDeadLettersAndTheParkedCopyGetsItsTurn(t *testing.T) {
+func TestNackRetriesAndThenDeadLettersAndTheDeferredCopyGetsItsTurn(t *testing.T) {
 	b, in := newBed(t, 1), &inbox{}
 	b.send(0, "a", "a", "b")
 	c := b.start(b.manual(in.keep).WithDeadLetter(dead, 2))

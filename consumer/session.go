@@ -139,9 +139,7 @@ func (s *session) prepare(start StartOffset) error {
 	if err != nil {
 		return err
 	}
-	if s.clusterID, err = s.describeCluster(); err != nil {
-		return err
-	}
+	s.clusterID = s.lookUpClusterID()
 	s.topicIDs = map[string]string{}
 	for _, topic := range topics {
 		id := topicID(topic)

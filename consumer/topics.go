@@ -19,19 +19,13 @@ const watchInterval = time.Second
 var errNoTopicID = errors.New("the brokers give it no topic ID, so its first records would be lost if it were recreated; " +
 	"use Kafka 2.8 or later, or promise not to recreate it (WithTopicsNeverRecreated, or relay's --never-recreated)")
 
-// describeCluster returns the cluster's ID, or "" if it has none.
-func (s *session) describeCluster() (string, error) {
+// lookUpClusterID returns the ID that came with the client's metadata, or "" if none did.
+// DescribeCluster would crash librdkafka on a cluster that has none.
+func (s *session) lookUpClusterID() string {
 	ctx, cancel := context.WithTimeout(s.alive, requestTimeout)
 	defer cancel()
-	cluster, err := s.admin.DescribeCluster(ctx)
-	if err != nil {
-		return "", fmt.Errorf("describe the cluster: %w", err)
-	}
-	if cluster.ClusterID == nil {
-		return "", nil
-	}
-	// The ID is any text, and commit metadata is split at white space.
-	return url.PathEscape(*cluster.ClusterID), nil
+	id, _ := s.admin.ClusterID(ctx) // a timeout is how it says that there is none
+	return url.PathEscape(id)       // commit metadata is split at white space
 }
 
 // describeTopics returns the subscribed topics that exist.
