@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/seenlog/seenlog/internal/driver"
+	"github.com/seenlog/seenlog/internal/driver/franzgo"
 )
 
 // KafkaSettings are librdkafka's settings, by name. Without cgo there is no
@@ -19,7 +20,7 @@ func Librdkafka() Driver {
 }
 
 func defaultDriver() Driver {
-	return Librdkafka()
+	return franzgo.New()
 }
 
 type notBuilt struct{}
