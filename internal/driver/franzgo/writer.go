@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -14,12 +15,8 @@ import (
 	"github.com/seenlog/seenlog/internal/record"
 )
 
-const (
-	// leastMaxBatch is the lowest limit that franz-go takes.
-	leastMaxBatch = 512
-	// maxFraming bounds what franz-go counts in a batch of one record, besides its key and values.
-	maxFraming = 86 + len(record.HeaderName) + len(record.MetaName)
-)
+// leastMaxBatch is the lowest limit that franz-go takes.
+const leastMaxBatch = 512
 
 var errStartingOver = errors.New("the broker has forgotten this producer")
 
@@ -67,10 +64,6 @@ func (c *conn) OpenWriter(cfg driver.WriterConfig) (driver.Writer, error) {
 }
 
 func (w *writer) Write(m record.Message, seq uint64) error {
-	// franz-go would report this later, as if the broker had refused it.
-	if size := maxFraming + len(m.Key) + len(m.Value) + len(m.Header) + len(m.Meta); size > w.cfg.MaxBatch {
-		return writeError(fmt.Errorf("a record of up to %d bytes is over the limit of %d: %w", size, w.cfg.MaxBatch, kerr.MessageTooLarge))
-	}
 	client, err := w.clientFor(m.Partition)
 	if err != nil {
 		return err
@@ -84,8 +77,23 @@ func (w *writer) Write(m record.Message, seq uint64) error {
 		headers = append(headers, kgo.RecordHeader{Key: record.MetaName, Value: m.Meta})
 	}
 	o.record, o.seq = kgo.Record{Topic: w.conn.topic, Partition: m.Partition, Key: m.Key, Value: m.Value, Headers: headers}, seq
+	// franz-go would report this later, as if the broker had refused it.
+	if size := batchSize(&o.record); size > w.cfg.MaxBatch {
+		return writeError(fmt.Errorf("a record of %d bytes is over the limit of %d: %w", size, w.cfg.MaxBatch, kerr.MessageTooLarge))
+	}
 	client.Produce(w.life, &o.record, o.done) // once life has ended, this only calls done
 	return nil
+}
+
+// batchSize is the most that franz-go counts for a batch of one record.
+func batchSize(r *kgo.Record) int {
+	const batchFields, recordFields = 65, 4
+	withLength := func(size int) int { return kbin.VarintLen(int32(size)) + size }
+	size := recordFields + withLength(len(r.Key)) + withLength(len(r.Value))
+	for _, header := range r.Headers {
+		size += withLength(len(header.Key)) + withLength(len(header.Value))
+	}
+	return batchFields + withLength(size)
 }
 
 func (w *writer) clientFor(partition int32) (*kgo.Client, error) {
