@@ -68,7 +68,10 @@ func (c *cursor) fetch(ctx context.Context) (err error) {
 }
 
 func (c *cursor) take(r *Record) error {
+	last := &c.topic.landmarks[r.Partition]
 	switch {
+	case last.passes(r):
+		return nil
 	case r.Offset < c.next[r.Partition]:
 		return c.topic.breakOff(fmt.Errorf("partition %d went back from offset %d to %d", r.Partition, c.next[r.Partition], r.Offset))
 	case r.Err != nil && errors.Is(r.Err, ErrNewerFormat):
@@ -77,6 +80,7 @@ func (c *cursor) take(r *Record) error {
 	c.skipTo(r.Partition, r.Offset)
 	c.records = append(c.records, *r)
 	c.next[r.Partition]++
+	*last = landmarkOf(r)
 	return nil
 }
 

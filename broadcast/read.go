@@ -2,6 +2,7 @@ package broadcast
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -58,7 +59,7 @@ func (r *replay) run(ctx context.Context) error {
 	if err := r.topic.reader.Assign(r.next); err != nil {
 		return err
 	}
-	r.topic.assigned, r.topic.fetched = len(r.next), driver.Batch{}
+	r.topic.landmarks, r.topic.fetched = make([]landmark, len(r.next)), driver.Batch{}
 	for !r.markComplete() {
 		if err := r.handOn(); err != nil {
 			return err
@@ -67,7 +68,9 @@ func (r *replay) run(ctx context.Context) error {
 			return err
 		}
 		records, err := r.poll(ctx)
-		if err == nil && len(records) == 0 {
+		if errors.Is(err, driver.ErrFailed) {
+			err = r.topic.breakOff(err)
+		} else if err == nil && len(records) == 0 {
 			err = r.onSilence(ctx)
 		}
 		if err != nil {

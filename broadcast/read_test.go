@@ -50,12 +50,7 @@ func TestMergeOrderDoesNotDependOnArrival(t *testing.T) {
 }
 
 func connect(t *testing.T, cluster *kfake.Cluster, partitions int) *Topic {
-	topic, err := Connect(t.Context(), Config{Brokers: cluster.ListenAddrs(), Topic: "state", Create: &Spec{Partitions: partitions}})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { topic.Close() })
-	return topic
+	return open(t, Config{Brokers: cluster.ListenAddrs(), Topic: "state", Create: &Spec{Partitions: partitions}})
 }
 
 func add(partition int32, id string, at time.Time) *kafka.Message {

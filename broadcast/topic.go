@@ -32,9 +32,9 @@ type Topic struct {
 	writers   sync.Map                // the open ones, as keys
 
 	// The reading goroutine owns these.
-	reader   driver.Reader
-	assigned int          // how many partitions it reads
-	fetched  driver.Batch // what is left of the last poll
+	reader    driver.Reader
+	landmarks []landmark   // one for each partition that it reads
+	fetched   driver.Batch // what is left of the last poll
 
 	life  context.Context // its cause is ErrClosed or wraps ErrBroken
 	end   context.CancelCauseFunc
@@ -58,13 +58,18 @@ func Connect(ctx context.Context, cfg Config) (*Topic, error) {
 }
 
 func (t *Topic) connect(ctx context.Context) error {
-	reader, err := t.conn.OpenReader()
-	if err != nil {
+	if err := t.openReader(); err != nil {
 		return err
 	}
-	t.reader = reader
-	err = t.setUp(ctx)
+	err := t.setUp(ctx)
 	t.maxBatch = t.Settings().batchLimit(t.conn.MaxBatch())
+	return err
+}
+
+func (t *Topic) openReader() (err error) {
+	if t.reader, err = t.conn.OpenReader(); err != nil {
+		t.reader = nil
+	}
 	return err
 }
 

@@ -57,7 +57,7 @@ type Conn interface {
 
 	// MaxBatch is the size of the largest record batch that the client's settings allow.
 	MaxBatch() int
-	// OpenReader is called at most once.
+	// OpenReader is called again only after the last reader is closed.
 	OpenReader() (Reader, error)
 	// OpenWriter opens a producer of its own, and does not wait for a broker.
 	OpenWriter(WriterConfig) (Writer, error)
@@ -120,7 +120,7 @@ type Reader interface {
 	Resume(partition int32) error
 	// Poll returns what is ready, and waits up to PollWait for the first of it. The batch
 	// is valid until the next call. Faults that the client recovers from are only logged;
-	// an error is ErrLost, ErrUnauthorized or the context's.
+	// an error is ErrLost, ErrFailed, ErrUnauthorized or the context's.
 	Poll(ctx context.Context) (Batch, error)
 	Close() error
 }

@@ -17,9 +17,11 @@ var (
 	ErrUnsupported = errors.New("not supported")
 	// ErrRefused is a write that the broker turned down.
 	ErrRefused = errors.New("refused")
-	// ErrLost is a reader that cannot go on: its offset is out of range, the log was
-	// truncated under it, or the client has failed for good.
+	// ErrLost is a reader whose position is gone: its offset is out of range, or the log
+	// was truncated under it.
 	ErrLost = errors.New("the position is lost")
+	// ErrFailed is a reader that has failed for good, where a new one might go on.
+	ErrFailed = errors.New("the reader failed")
 )
 
 // Classify returns err with the same text, and such that errors.Is finds the classes too.

@@ -18,7 +18,7 @@ const minTokenPause = 100 * time.Millisecond
 
 var errTokenPending = errors.New("the OAuth token source has not answered")
 
-// checkToken reports settings that would leave a token source unused, or a client without one.
+// checkToken reports settings that would leave a token source unused.
 func (o Options) checkToken(settings kafka.ConfigMap) error {
 	value := func(name string) string { return spelling(name, settings[name]) }
 	chosen := strings.HasPrefix(value("security.protocol"), "sasl_") && value("sasl.mechanisms") == "oauthbearer"

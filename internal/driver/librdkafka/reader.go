@@ -104,7 +104,7 @@ func (r *reader) takePositions() error {
 	for _, position := range positions {
 		r.reach(position)
 	}
-	return driver.Classify(err, driver.ErrLost)
+	return driver.Classify(err, driver.ErrFailed)
 }
 
 func (r *reader) reach(at kafka.TopicPartition) {
@@ -119,7 +119,9 @@ func (r *reader) takeError(event kafka.Error) error {
 	r.conn.Note(event)
 	err := r.consumer.Explain(event)
 	switch code := event.Code(); {
-	case event.IsFatal(), code == kafka.ErrAutoOffsetReset, code == kafka.ErrOffsetOutOfRange, code == kafka.ErrLogTruncation:
+	case event.IsFatal():
+		return driver.Classify(err, driver.ErrFailed)
+	case code == kafka.ErrAutoOffsetReset, code == kafka.ErrOffsetOutOfRange, code == kafka.ErrLogTruncation:
 		return driver.Classify(err, driver.ErrLost)
 	case code == kafka.ErrTopicAuthorizationFailed:
 		return classify(err)

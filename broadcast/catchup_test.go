@@ -1,0 +1,120 @@
+package broadcast
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/seenlog/seenlog/internal/driver"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
+)
+
+func TestCatchUpOutlastsTheTimeoutWhileItComesNearer(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, topic, read := followFake(t)
+		log.add(0, recordtest.IDs("id-", 200)...)
+		began := time.Now()
+		must(t, topic.CatchUp(t.Context()))
+		if took := time.Since(began); len(read()) != 200 || took < 5*topic.cfg.Timeout {
+			t.Errorf("read %d records in %v", len(read()), took)
+		}
+	})
+}
+
+func TestBusyPartitionDoesNotHideOneThatIsStuck(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, topic, _ := followFake(t)
+		log.with(func() { log.reader.stuck[1] = true })
+		log.add(1, "stuck")
+		time.AfterFunc(time.Millisecond, func() { log.add(0, recordtest.IDs("later-", 200)...) })
+		began := time.Now()
+		err := topic.CatchUp(t.Context())
+		if took := time.Since(began); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "partition 1") || took != topic.cfg.Timeout {
+			t.Errorf("got %v after %v", err, took)
+		}
+	})
+}
+
+func TestShortEndIsATruncationOnlyIfItStays(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, topic, _ := followFake(t)
+		log.add(0, "a")
+		must(t, topic.CatchUp(t.Context()))
+
+		log.with(func() { log.staleEnds = endTries - 1 })
+		must(t, topic.CatchUp(t.Context()))
+		log.with(func() { log.staleEnds = endTries })
+		if err := topic.CatchUp(t.Context()); !errors.Is(err, ErrBroken) || !strings.Contains(err.Error(), "truncated") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestCatchUpRefreshesTheSettings(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, topic, _ := followFake(t)
+		for _, step := range []struct {
+			settings map[string]string
+			after    time.Duration
+			want     string
+		}{
+			{map[string]string{"retention.ms": "2"}, settingsAge / 2, "1"},
+			{map[string]string{"retention.ms": "2"}, settingsAge, "2"},
+			{nil, 2 * settingsAge, "2"}, // the right to them is revoked
+		} {
+			log.with(func() { log.settings = step.settings })
+			time.Sleep(step.after)
+			must(t, topic.CatchUp(t.Context()))
+			if got := topic.Settings()["retention.ms"]; got != step.want {
+				t.Errorf("%v: got %q", step, got)
+			}
+		}
+	})
+}
+
+var readerFaults = map[string]func(*fakeReader){
+	"failed":  func(r *fakeReader) { r.err = driver.ErrFailed },
+	"stalled": func(r *fakeReader) { r.stuck[0] = true },
+}
+
+// afterReaderFault reads two records, has the reader go wrong while the log changes, and waits out a stall.
+func afterReaderFault(t *testing.T, fault func(*fakeReader), change func(*fakeLog)) ([]string, error) {
+	log, topic, read := followFake(t)
+	log.add(0, "a", "b")
+	must(t, topic.CatchUp(t.Context()))
+	log.with(func() { fault(log.reader) })
+	change(log)
+	_ = topic.CatchUp(t.Context()) // it learns the ends, and may time out
+	time.Sleep(2 * DefaultTimeout)
+	err := topic.CatchUp(t.Context())
+	return read(), err
+}
+
+func TestNewReaderGoesOnWhereTheOldOneStopped(t *testing.T) {
+	for name, fault := range readerFaults {
+		synctest.Test(t, func(t *testing.T) {
+			got, err := afterReaderFault(t, fault, func(log *fakeLog) { log.add(0, "c") })
+			if err != nil || !slices.Equal(got, []string{"a", "b", "c"}) {
+				t.Errorf("%s: got %q, %v", name, got, err)
+			}
+		})
+	}
+}
+
+func TestNewReaderNoticesALogThatWasTruncatedAndGrewBack(t *testing.T) {
+	for name, fault := range readerFaults {
+		synctest.Test(t, func(t *testing.T) {
+			got, err := afterReaderFault(t, fault, func(log *fakeLog) {
+				log.with(func() { log.partitions[0] = log.partitions[0][:1] })
+				log.add(0, "not b", "c")
+			})
+			if !errors.Is(err, ErrBroken) || !slices.Equal(got, []string{"a", "b"}) {
+				t.Errorf("%s: got %q, %v", name, got, err)
+			}
+		})
+	}
+}

@@ -1,0 +1,244 @@
+package broadcast
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/seenlog/seenlog/internal/driver/franzgo"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
+)
+
+// rig is a followed topic of two partitions on the embedded broker.
+type rig struct {
+	*testing.T
+	cluster *kfake.Cluster
+	topic   *Topic
+	read    func() []Record
+
+	mu   sync.Mutex
+	acks []Ack
+}
+
+func newRig(t *testing.T, d Driver) *rig {
+	t.Parallel()
+	r := &rig{T: t, cluster: faketest.New(t)}
+	r.topic = open(t, Config{Driver: d, Brokers: r.cluster.ListenAddrs(), Topic: "state", Create: &Spec{Partitions: 2}})
+	r.read = follow(t, r.topic)
+	return r
+}
+
+func onEachDriver(t *testing.T, test func(*rig)) {
+	t.Parallel()
+	for name, d := range map[string]Driver{"librdkafka": Librdkafka(), "franz-go": franzgo.New()} {
+		t.Run(name, func(t *testing.T) { test(newRig(t, d)) })
+	}
+}
+
+func (r *rig) must(err error) {
+	r.Helper()
+	must(r.T, err)
+}
+
+func (r *rig) writer() *Writer {
+	w, err := r.topic.OpenWriter(r.Context(), func(acks []Ack) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.acks = append(r.acks, acks...)
+	})
+	r.must(err)
+	return w
+}
+
+func (r *rig) awaitAcks(n int) (acks []Ack) {
+	faketest.Eventually(r, fmt.Sprint(n, " acks"), func() bool {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		acks = slices.Clone(r.acks)
+		return len(acks) >= n
+	})
+	return acks
+}
+
+// stored returns the topic's records, as the acks that they deserve.
+func (r *rig) stored() (acks []Ack) {
+	r.must(r.topic.CatchUp(r.Context()))
+	for _, record := range r.read() {
+		acks = append(acks, Ack{Partition: record.Partition, Seq: record.Token.Seq, Offset: record.Offset})
+	}
+	return acks
+}
+
+func (r *rig) request(request kmsg.Request) {
+	client, err := kgo.NewClient(kgo.SeedBrokers(r.cluster.ListenAddrs()...))
+	r.must(err)
+	defer client.Close()
+	_, err = client.Request(r.Context(), request)
+	r.must(err)
+}
+
+func (r *rig) failProduce(err *kerr.Error, count int) {
+	r.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: err, Count: count})
+}
+
+func marker(partition int32, seq uint64) Record {
+	return Record{Action: Marker, Partition: partition, Token: Token{Writer: 1, Seq: seq}, HashPartitions: 1}
+}
+
+// The embedded broker stores a batch for which it reports a timeout, so the client sends it again.
+func TestAcksNameTheRightRecordsThroughRetries(t *testing.T) {
+	onEachDriver(t, func(r *rig) {
+		const writers, each = 4, 500
+		w := r.writer()
+		r.must(w.Publish(marker(0, writers*each)))
+		r.awaitAcks(1)
+		r.failProduce(kerr.RequestTimedOut, 3)
+		var writing sync.WaitGroup
+		for i := range uint64(writers) {
+			writing.Go(func() {
+				for seq := i * each; seq < (i+1)*each; seq++ {
+					if err := w.Publish(marker(int32(seq%2), seq)); err != nil {
+						r.Error(err)
+					}
+				}
+			})
+		}
+		writing.Wait()
+
+		acks, stored := r.awaitAcks(1+writers*each), r.stored()
+		byPartition := func(a, b Ack) int { return int(a.Partition - b.Partition) }
+		slices.SortStableFunc(acks, byPartition)
+		slices.SortStableFunc(stored, byPartition)
+		if len(acks) != len(stored) {
+			r.Fatalf("%d acks for %d records", len(acks), len(stored))
+		}
+		for i, ack := range acks {
+			if ack != stored[i] && (ack.Offset != -1 || ack.Seq != stored[i].Seq || i == 0) {
+				r.Fatalf("the ack %v is for the record %v", ack, stored[i])
+			}
+		}
+	})
+}
+
+func TestBatchAcknowledgedWithoutAnOffsetGetsNone(t *testing.T) {
+	onEachDriver(t, func(r *rig) {
+		r.cluster.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			r.cluster.KeepControl()
+			asked, response := request.(*kmsg.ProduceRequest).Topics[0], request.ResponseKind().(*kmsg.ProduceResponse)
+			response.Topics = []kmsg.ProduceResponseTopic{{Topic: asked.Topic, TopicID: asked.TopicID, Partitions: []kmsg.ProduceResponseTopicPartition{
+				{ErrorCode: kerr.DuplicateSequenceNumber.Code, BaseOffset: -1, LogAppendTime: -1},
+			}}}
+			return response, nil, true
+		})
+		w := r.writer()
+		for seq := range uint64(2000) {
+			r.must(w.Publish(marker(0, seq)))
+		}
+		for i, ack := range r.awaitAcks(2000) {
+			if ack != (Ack{Seq: uint64(i), Offset: -1}) {
+				r.Fatalf("ack %d is %v", i, ack)
+			}
+		}
+	})
+}
+
+func TestRefusalEndsTheWriterAlone(t *testing.T) {
+	onEachDriver(t, func(r *rig) {
+		w := r.writer()
+		r.must(w.Publish(marker(0, 1)))
+		r.awaitAcks(1)
+		r.failProduce(kerr.PolicyViolation, 1)
+		seq := uint64(2)
+		faketest.Eventually(r, "the refusal", func() bool { seq++; return w.Publish(marker(0, seq)) != nil })
+		<-w.Done()
+		if err := w.Err(); !errors.Is(err, ErrRefused) || errors.Is(err, ErrBroken) {
+			r.Errorf("got %v", err)
+		}
+		r.must(r.topic.CatchUp(r.Context()))
+		r.must(w.Close())
+
+		r.must(r.writer().Publish(marker(0, 2)))
+		want := []Ack{{Seq: 1, Offset: 0}, {Seq: 2, Offset: 1}}
+		if acks, stored := r.awaitAcks(2), r.stored(); !slices.Equal(acks, want) || !slices.Equal(stored, want) {
+			r.Errorf("acknowledged %v and stored %v", acks, stored)
+		}
+	})
+}
+
+func TestRefusalOfTheTopicsOwnWriteBreaksIt(t *testing.T) {
+	r := newRig(t, nil)
+	bystander := r.writer()
+	r.failProduce(kerr.PolicyViolation, 1)
+	r.must(r.topic.Publish(marker(0, 1)))
+	<-bystander.Done()
+	for _, err := range []error{bystander.Err(), r.topic.Publish(marker(0, 2)), r.topic.CatchUp(t.Context())} {
+		cause, _ := errors.AsType[kafka.Error](err)
+		if !errors.Is(err, ErrBroken) || !errors.Is(err, ErrRefused) || cause.Code() != kafka.ErrPolicyViolation {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+// The embedded broker enforces the limit, and a record left to it would end the writer.
+func TestNewWriterKnowsALoweredLimitAndCountsBothHeaders(t *testing.T) {
+	onEachDriver(t, func(r *rig) {
+		r.request(&kmsg.IncrementalAlterConfigsRequest{Resources: []kmsg.IncrementalAlterConfigsRequestResource{{
+			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "state",
+			Configs: []kmsg.IncrementalAlterConfigsRequestResourceConfig{{Name: "max.message.bytes", Value: new("300")}},
+		}}})
+		w, taken := r.writer(), 0
+		for length := range 250 {
+			announcement := marker(0, uint64(length))
+			announcement.Owner = &Owner{Group: strings.Repeat("g", length+1)}
+			if err := w.Publish(announcement); err == nil {
+				taken++
+				r.awaitAcks(taken)
+			} else if !errors.Is(err, ErrRefused) || !strings.Contains(err.Error(), "max.message.bytes") {
+				r.Fatal(err)
+			}
+		}
+		if w.Err() != nil || taken < 100 || taken == 250 || w.MaxPayload() != 300-recordOverhead {
+			r.Errorf("%d were taken, the payload limit is %d, and the writer's error is %v", taken, w.MaxPayload(), w.Err())
+		}
+	})
+}
+
+func TestWriterReachesANewPartitionOnceTheTopicKnowsIt(t *testing.T) {
+	onEachDriver(t, func(r *rig) {
+		w := r.writer()
+		r.must(w.Publish(marker(0, 1)))
+		r.awaitAcks(1)
+		r.request(&kmsg.CreatePartitionsRequest{Topics: []kmsg.CreatePartitionsRequestTopic{{Topic: "state", Count: 3}}})
+		r.must(r.topic.CatchUp(r.Context()))
+		r.must(w.Publish(marker(2, 2)))
+		if acks := r.awaitAcks(2); !slices.Equal(acks, r.stored()) {
+			r.Errorf("acknowledged %v and stored %v", acks, r.stored())
+		}
+	})
+}
+
+func TestClosingTheTopicClosesItsWriters(t *testing.T) {
+	onEachDriver(t, func(r *rig) {
+		w := r.writer()
+		r.failProduce(kerr.NotEnoughReplicas, -1)
+		r.must(w.Publish(marker(0, 1)))
+		r.must(r.topic.Close())
+		<-w.Done()
+		_, openErr := r.topic.OpenWriter(r.Context(), nil)
+		for _, err := range []error{w.Err(), w.Publish(marker(0, 2)), openErr} {
+			if !errors.Is(err, ErrClosed) {
+				r.Errorf("got %v", err)
+			}
+		}
+		r.must(w.Close())
+	})
+}
