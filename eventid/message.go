@@ -20,7 +20,7 @@ func (r Rule) MessageID(m *kafka.Message) (string, error) {
 	for _, header := range m.Headers {
 		headers = append(headers, RecordHeader(header))
 	}
-	return r.ID(Record{Key: m.Key, Value: m.Value, Headers: headers})
+	return r.id(m.Key, m.Value, headers)
 }
 
 // Resolve returns the ID in the record's last [Header], or topic:partition:offset when that header

@@ -32,28 +32,33 @@ type Rule struct {
 // ID returns the record's ID, which is never empty. An error means that the record has none: it is
 // a [*MissingError], or wraps [ErrNotJSON].
 func (r Rule) ID(record Record) (string, error) {
+	return r.id(record.Key, record.Value, record.Headers)
+}
+
+// id takes the fields apart, or the headers would follow the body to the heap.
+func (r Rule) id(key, body []byte, headers []RecordHeader) (string, error) {
 	parts := r.Parts
 	if len(parts) == 0 {
 		parts = []Part{FromHeader(Header)}
 	}
-	var document string // the value, once it is known to be JSON
+	var document string // the body, once it is known to be JSON
 	values := make([]string, 0, 4)
 	for _, part := range parts {
 		var value string
 		var missing *MissingError
 		switch part.source {
 		case headerSource:
-			value, missing = headerValue(record.Headers, part.header(), r.Exact)
+			value, missing = headerValue(headers, part.header(), r.Exact)
 		case keySource:
-			if value = string(record.Key); value == "" {
+			if value = string(key); value == "" {
 				missing = &MissingError{}
 			}
 		case jsonSource:
 			if document == "" {
-				if err := checkJSON(record.Value); err != nil {
+				if err := checkJSON(body); err != nil {
 					return "", err
 				}
-				document = string(record.Value)
+				document = string(body)
 			}
 			value, missing = jsonValue(document, part.path)
 		}
