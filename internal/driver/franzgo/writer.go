@@ -34,6 +34,7 @@ type writer struct {
 	// clients has each partition's client. franz-go fails a record for a partition that it
 	// has not yet heard of, so partitions that are added later get a client of their own.
 	clients []*kgo.Client
+	closed  chan struct{} // once the clients are
 
 	mu      sync.Mutex
 	acks    []driver.Ack
@@ -52,7 +53,7 @@ type outgoing struct {
 }
 
 func (c *conn) OpenWriter(cfg driver.WriterConfig) (driver.Writer, error) {
-	w := &writer{conn: c, cfg: cfg, news: make(chan struct{}, 1), closing: make(chan struct{})}
+	w := &writer{conn: c, cfg: cfg, news: make(chan struct{}, 1), closing: make(chan struct{}), closed: make(chan struct{})}
 	w.life, w.stop = context.WithCancelCause(context.Background())
 	w.pool.New = func() any {
 		o := new(outgoing)
@@ -60,12 +61,13 @@ func (c *conn) OpenWriter(cfg driver.WriterConfig) (driver.Writer, error) {
 		return o
 	}
 	w.teller.Go(w.tell)
+	context.AfterFunc(w.life, w.closeClients)
 	return w, nil
 }
 
 func (w *writer) Write(m record.Message, seq uint64) error {
 	client, err := w.clientFor(m.Partition)
-	if err != nil {
+	if client == nil {
 		return err
 	}
 	o := w.pool.Get().(*outgoing)
@@ -81,7 +83,7 @@ func (w *writer) Write(m record.Message, seq uint64) error {
 	if size := batchSize(&o.record); size > w.cfg.MaxBatch {
 		return writeError(fmt.Errorf("a record of %d bytes is over the limit of %d: %w", size, w.cfg.MaxBatch, kerr.MessageTooLarge))
 	}
-	client.Produce(w.life, &o.record, o.done) // once life has ended, this only calls done
+	client.Produce(w.life, &o.record, o.done)
 	return nil
 }
 
@@ -96,9 +98,13 @@ func batchSize(r *kgo.Record) int {
 	return batchFields + withLength(size)
 }
 
+// clientFor returns no client and no error once the writer has stopped.
 func (w *writer) clientFor(partition int32) (*kgo.Client, error) {
 	w.routing.Lock()
 	defer w.routing.Unlock()
+	if w.life.Err() != nil {
+		return nil, nil //nolint:nilerr // OnFailure tells
+	}
 	if known := int32(len(w.clients)); partition >= known {
 		client, err := w.conn.newClient(w.life, kgo.WithLogger(tripwire{w.conn.log, w.stop}),
 			kgo.ProducerBatchMaxBytes(int32(max(w.cfg.MaxBatch, leastMaxBatch))))
@@ -178,13 +184,20 @@ func (w *writer) tell() {
 	}
 }
 
+// closeClients fails the records that are left, so that finish hears of every stop.
+func (w *writer) closeClients() {
+	defer close(w.closed)
+	w.routing.Lock()
+	clients := slices.Compact(w.clients)
+	w.routing.Unlock()
+	for _, client := range clients {
+		client.Close()
+	}
+}
+
 func (w *writer) Close() error {
 	close(w.closing)
 	w.teller.Wait()
 	w.stop(nil)
-	return closeInTime(func() {
-		for _, client := range slices.Compact(w.clients) {
-			client.Close()
-		}
-	})
+	return closeInTime(func() { <-w.closed })
 }
