@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/broadcast"
@@ -42,12 +41,16 @@ type Config struct {
 	// Packed writes many IDs in each record, which is several times faster under
 	// load. Camel cannot read such records. Every seenlog replica can.
 	Packed bool
+	// Driver is the Kafka client: by default librdkafka with cgo, and franz-go
+	// without. Package franz gives the latter, with its options, in any build.
+	Driver broadcast.Driver
 	// Kafka holds librdkafka settings, such as those for TLS and SASL. Those that
 	// would break a promise, such as acks=0, are refused.
-	Kafka kafka.ConfigMap
+	// With cgo its type is kafka.ConfigMap. Another driver refuses it.
+	Kafka broadcast.KafkaSettings
 	// OAuthToken supplies the tokens for SASL/OAUTHBEARER, which the settings must choose.
 	OAuthToken oauth.Source
-	// Logger gets warnings and librdkafka's logs. The default logs nothing.
+	// Logger gets warnings and the client's logs. The default logs nothing.
 	Logger zerolog.Logger
 
 	// Timeout bounds each wait for Kafka, whatever the context allows: 30 s by
@@ -103,7 +106,7 @@ func (c Config) check() error {
 
 func (c Config) topic() broadcast.Config {
 	return broadcast.Config{
-		Brokers: c.Brokers, Topic: c.Topic, Kafka: c.Kafka, OAuthToken: c.OAuthToken,
+		Brokers: c.Brokers, Topic: c.Topic, Driver: c.Driver, Kafka: c.Kafka, OAuthToken: c.OAuthToken,
 		Logger: c.Logger, Timeout: c.Timeout, ReadOnly: c.ReadOnly,
 		Create: &broadcast.Spec{
 			Partitions: c.Partitions, ReplicationFactor: c.ReplicationFactor, MinRetention: c.TTL, Config: c.TopicConfig,

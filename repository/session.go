@@ -43,8 +43,8 @@ func (r *Repository) startSession(ctx, life context.Context, create bool) (*sess
 		return nil, err
 	}
 	s := &session{log: log}
-	life, s.cancel = context.WithCancelCause(life)
-	s.serving, s.ctx = errgroup.WithContext(life)
+	s.ctx, s.cancel = context.WithCancelCause(life)
+	s.serving, s.ctx = errgroup.WithContext(s.ctx)
 
 	r.mu.Lock()
 	r.log, r.state = log, StateReplaying
@@ -56,7 +56,11 @@ func (r *Repository) startSession(ctx, life context.Context, create bool) (*sess
 		err = r.goLive(ctx, s, r.reviewSettings(log.Settings()))
 	}
 	if err != nil {
-		return nil, errors.Join(err, r.endSession(s, err))
+		closeErr := r.endSession(s, err)
+		if life.Err() != nil {
+			r.closeErr = closeErr
+		}
+		return nil, errors.Join(err, closeErr)
 	}
 	return s, nil
 }

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
-
-	"github.com/seenlog/seenlog/internal/kafkaclient"
 )
 
 const (
@@ -56,9 +54,6 @@ func (r *Repository) rebuild(life context.Context, reason error) *session {
 			return nil
 		}
 		s, err := r.startSession(life, life, time.Since(since) > recreateGrace)
-		if life.Err() != nil && errors.Is(err, kafkaclient.ErrAbandoned) {
-			r.closeErr = kafkaclient.ErrAbandoned
-		}
 		if err == nil || life.Err() != nil {
 			return s
 		}
