@@ -9,7 +9,11 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/seenlog/seenlog/internal/driver"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
 )
 
@@ -117,4 +121,39 @@ func TestNewReaderNoticesALogThatWasTruncatedAndGrewBack(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Left alone, a client would ask the old leader for as long as it caches the topic's metadata.
+func TestOffsetsAreAskedOfTheNewLeader(t *testing.T) {
+	t.Parallel()
+	cluster, topic := topicWithLongLivedMetadata(t)
+	for _, leader := range []int32{0, 1, 0} {
+		must(t, cluster.MoveTopicPartition("state", 0, leader))
+		_, err := topic.Ends(t.Context())
+		must(t, err)
+	}
+}
+
+// A deposed leader that still answers would give old ends without an error.
+func TestCatchUpAsksNoLeaderThatIsKnownToBeDeposed(t *testing.T) {
+	t.Parallel()
+	cluster, topic := topicWithLongLivedMetadata(t)
+	must(t, cluster.MoveTopicPartition("state", 0, 0))
+	must(t, topic.CatchUp(t.Context()))
+	must(t, cluster.MoveTopicPartition("state", 0, 1))
+	cluster.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if cluster.CurrentNode() == 0 {
+			t.Error("the old leader was asked")
+		}
+		return nil, nil, false
+	})
+	must(t, topic.CatchUp(t.Context()))
+}
+
+func topicWithLongLivedMetadata(t *testing.T) (*kfake.Cluster, *Topic) {
+	cluster := faketest.New(t, kfake.NumBrokers(2))
+	return cluster, open(t, Config{
+		Brokers: cluster.ListenAddrs(), Topic: "state", Create: &Spec{},
+		Kafka: KafkaSettings{"topic.metadata.refresh.interval.ms": 3_600_000},
+	})
 }
