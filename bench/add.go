@@ -2,13 +2,23 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/seenlog/seenlog/bench/load"
 	"github.com/seenlog/seenlog/integration/camel"
-	"github.com/seenlog/seenlog/repository"
 )
 
-const manyCallers = 64
+const (
+	tunedCamel   = "Camel, tuned"
+	defaultCamel = "Camel, its defaults"
+)
+
+var (
+	alone   = load.Callers{Count: 1, IDsPerCall: 1}
+	many    = load.Callers{Count: 64, IDsPerCall: 1}
+	batches = load.Callers{Count: 1, IDsPerCall: load.BatchSize}
+)
 
 // tunedProducer is what a user of Camel who wanted speed would set. By default Camel
 // turns batching off, and its client still lingers 5 ms for a batch to fill.
@@ -17,143 +27,89 @@ func tunedProducer() map[string]string {
 }
 
 func addAlone(ctx context.Context, t *trial) error {
-	l := load{1, 1}
-	all, err := t.alternate(ctx, idsPerSecond,
-		t.seenlogAdding("seenlog", t.seenlogConfig(false), 1, l),
-		t.camelAdding("Camel", 1, nil),
-		t.camelAdding("Camel, tuned", 1, tunedProducer()),
-		t.redisAdding("Redis", l))
-	if err != nil {
-		return err
+	return t.race(ctx, idsPerSecond, load.Job{Work: load.Add, Callers: alone},
+		t.camelAdding(tunedCamel, tunedProducer(), 1, 1), t.camelAdding(defaultCamel, nil, 1, 1), t.redisAdding("Redis", alone))
+}
+
+func addTogether(replicas int) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		rivals := []contender{t.camelAdding(tunedCamel, tunedProducer(), replicas, many.Count)}
+		if replicas == 1 {
+			rivals = append(rivals, t.camelAdding(defaultCamel, nil, replicas, many.Count))
+		}
+		return t.race(ctx, idsPerSecond, load.Job{Work: load.Add, Callers: many, Replicas: replicas}, rivals...)
 	}
-	t.compare(all[0], all[1], atLeast(0.7))
-	t.compare(all[0], all[2], target{})
-	t.compare(all[0], all[3], target{})
-	return nil
 }
 
-func addTogether(ctx context.Context, t *trial) error {
-	all, err := t.alternate(ctx, idsPerSecond,
-		t.seenlogAdding("seenlog", t.seenlogConfig(false), 1, load{manyCallers, 1}),
-		t.camelAdding("Camel", manyCallers, nil),
-		t.camelAdding("Camel, tuned", manyCallers, tunedProducer()))
-	if err != nil {
-		return err
+func doTogether(ctx context.Context, t *trial) error {
+	return t.race(ctx, idsPerSecond, load.Job{Work: load.Do, Callers: many})
+}
+
+func packedBesideRedis(callers load.Callers) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		return t.race(ctx, idsPerSecond, load.Job{Work: load.Add, Callers: callers, Packed: true}, t.redisAdding("Redis", callers))
 	}
-	t.compare(all[0], all[1], atLeast(5))
-	t.compare(all[0], all[2], target{})
-	return nil
-}
-
-func addTogetherPacked(ctx context.Context, t *trial) error {
-	return t.packedBesideRedis(ctx, load{manyCallers, 1}, atLeast(1))
-}
-
-func addBatchesPacked(ctx context.Context, t *trial) error {
-	return t.packedBesideRedis(ctx, load{1, batchSize}, atLeast(3))
-}
-
-func (t *trial) packedBesideRedis(ctx context.Context, l load, goal target) error {
-	all, err := t.alternate(ctx, idsPerSecond, t.seenlogAdding("seenlog", t.seenlogConfig(true), 1, l), t.redisAdding("Redis", l))
-	if err != nil {
-		return err
-	}
-	t.compare(all[0], all[1], goal)
-	return nil
 }
 
 // addBatches gives Camel, which has no batch call, the thread count that suits it best.
 func addBatches(ctx context.Context, t *trial) error {
-	contenders := []contender{t.seenlogAdding("seenlog", t.seenlogConfig(false), 1, load{1, batchSize})}
-	for _, threads := range []int{4, 16, 64, 256} {
-		contenders = append(contenders, t.camelAdding(fmt.Sprintf("Camel, %d threads", threads), threads, nil))
+	var rivals []contender
+	for _, threads := range []int{64, 256, 1000} {
+		rivals = append(rivals, t.camelAdding(fmt.Sprintf("%s, %s threads", tunedCamel, grouped(threads)), tunedProducer(), 1, threads))
 	}
-	tuned := len(contenders)
-	for _, threads := range []int{64, 256} {
-		contenders = append(contenders, t.camelAdding(fmt.Sprintf("Camel, tuned, %d threads", threads), threads, tunedProducer()))
+	all, err := t.alternate(ctx, idsPerSecond, t.seenlogs(load.Job{Work: load.Add, Callers: batches}, rivals...)...)
+	if err == nil {
+		t.compare(all, highest(all[asReleased+1:]), all[asReleased])
 	}
-	all, err := t.alternate(ctx, idsPerSecond, contenders...)
-	if err != nil {
-		return err
-	}
-	t.compare(all[0], highest(all[1:tuned]), atLeast(10))
-	t.compare(all[0], highest(all[tuned:]), target{})
-	return nil
-}
-
-func addOnReplicas(ctx context.Context, t *trial) error {
-	var contenders []contender
-	for _, packed := range []bool{false, true} {
-		for _, replicas := range []int{1, 3, 10} {
-			name := fmt.Sprintf("%d × seenlog", replicas)
-			if packed {
-				name += ", packed"
-			}
-			contenders = append(contenders, t.seenlogAdding(name, t.seenlogConfig(packed), replicas, load{manyCallers, 1}))
-		}
-	}
-	_, err := t.alternate(ctx, idsPerSecond, contenders...)
 	return err
 }
 
-// addAtCapacity first adds ten times the usual capacity, which also fills a cache of ten times the size.
+// addAtCapacity first fills the cache, so that every add evicts.
 func addAtCapacity(ctx context.Context, t *trial) error {
-	full := func(capacity int) contender {
-		return contender{"seenlog, capacity " + grouped(capacity), ours, func(ctx context.Context) (turn, error) {
-			cfg := t.seenlogConfig(true)
-			cfg.Capacity = capacity
-			replicas, err := t.openSeenlog(ctx, cfg, 1)
+	t.title += " from " + grouped(10*t.capacity)
+	return t.race(ctx, idsPerSecond, load.Job{Work: load.Add, Callers: batches, Packed: true, Capacity: 10 * t.capacity, Count: 10 * t.capacity})
+}
+
+func reachPeer(ctx context.Context, t *trial) error {
+	return t.race(ctx, idsPerSecond, load.Job{Work: load.Peer, Callers: alone},
+		t.camelContender(tunedCamel, func(ctx context.Context, jvm *camel.JVM) (load.Turn, error) {
+			replicas, err := t.openCamel(ctx, jvm, tunedProducer(), 2)
 			if err != nil {
 				return nil, err
 			}
-			add := inBatches(replicas[0].AddBatch)
-			return load{1, batchSize}.drive(t.length, add), add.preload(ctx, 10*t.capacity)
-		}}
-	}
-	all, err := t.alternate(ctx, idsPerSecond, full(t.capacity), full(10*t.capacity))
-	if err != nil {
-		return err
-	}
-	t.compare(all[1], all[0], target{})
-	return nil
+			return driveCamel(replicas[0], camel.Load{Threads: 1, Duration: t.length, Peer: replicas[1]}), nil
+		}))
 }
 
-func (t *trial) seenlogAdding(name string, cfg repository.Config, count int, l load) contender {
-	return contender{name, ours, func(ctx context.Context) (turn, error) {
-		replicas, err := t.openSeenlog(ctx, cfg, count)
+// lookUp has short turns, since it needs no broker and hardly varies.
+func lookUp(work, bare load.Work) func(context.Context, *trial) error {
+	return func(ctx context.Context, t *trial) error {
+		return t.race(ctx, seconds, load.Job{Work: work, Packed: true, Length: t.length / 4},
+			t.working("A bare LRU behind a lock", rival, t.today, load.Job{Work: bare, Length: t.length / 4}))
+	}
+}
+
+func (t *trial) camelAdding(name string, producer map[string]string, count, threads int) contender {
+	return t.camelContender(name, func(ctx context.Context, jvm *camel.JVM) (load.Turn, error) {
+		replicas, err := t.openCamel(ctx, jvm, producer, count)
 		if err != nil {
 			return nil, err
 		}
-		adders := make([]adder, count)
-		for i, repo := range replicas {
-			adders[i] = oneByOne(repo.Add)
-			if l.idsPerCall > 1 {
-				adders[i] = inBatches(repo.AddBatch)
-			}
-		}
-		return l.drive(t.length, adders...), nil
-	}}
-}
-
-func (t *trial) camelAdding(name string, threads int, producer map[string]string) contender {
-	return t.camelContender(name, func(ctx context.Context, jvm *camel.JVM) (turn, error) {
-		replicas, err := t.openCamel(ctx, jvm, producer, 1)
-		if err != nil {
-			return nil, err
-		}
-		return driveCamel(replicas[0], camel.Load{Threads: threads, Duration: t.length}), nil
+		return driveCamel(replicas[0], camel.Load{Threads: threads, Duration: t.length, Others: replicas[1:]}), nil
 	})
 }
 
-func driveCamel(repo *camel.Repository, l camel.Load) turn {
-	return func(ctx context.Context, round int) (sample, error) {
-		l.First = firstID(round)
+func driveCamel(repo *camel.Repository, l camel.Load) load.Turn {
+	return func(ctx context.Context, round int) (load.Sample, error) {
+		l.First = load.FirstID(round)
 		timing, err := repo.TimeAdds(ctx, l)
 		if err != nil {
-			return sample{}, err
+			return load.Sample{}, err
 		}
 		// This also shows that the JVM made the same IDs as we do.
-		err = oneByOne(repo.Add).expectDuplicates(ctx, l.First, len(timing.Latencies))
-		return rateOf(timing.Latencies, 1, timing.Elapsed), err
+		for _, replica := range append([]*camel.Repository{repo}, l.Others...) {
+			err = errors.Join(err, load.OneByOne(replica.Add).ExpectDuplicates(ctx, l.First, len(timing.Latencies)))
+		}
+		return load.Rate(timing.Latencies, 1, timing.Elapsed), err
 	}
 }

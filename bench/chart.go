@@ -4,7 +4,6 @@ import (
 	"bytes"
 	_ "embed"
 	"html/template"
-	"slices"
 )
 
 //go:embed chart.svg.tmpl
@@ -35,7 +34,7 @@ func chart(results []result) ([]byte, error) {
 	var panels []panel
 	height := 0
 	for _, r := range results {
-		if len(r.checks) == 0 || !slices.ContainsFunc(r.series, func(s *series) bool { return s.side != ours }) {
+		if len(r.comparisons) == 0 {
 			continue
 		}
 		p := newPanel(r, height+titleSpace)

@@ -9,7 +9,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
-	"github.com/seenlog/seenlog/integration/camel"
+	"github.com/seenlog/seenlog/bench/load"
 )
 
 // filledTopic returns a new topic with a record for each of the sequence's first count IDs.
@@ -34,7 +34,7 @@ func (t *trial) filledTopic(ctx context.Context, partitions, count int, record f
 
 	var id []byte
 	for n := range count {
-		id = camel.AppendID(id[:0], int64(n))
+		id = load.AppendID(id[:0], int64(n))
 		m := record(n, id)
 		m.TopicPartition = kafka.TopicPartition{Topic: &topic, Partition: int32(n % partitions)}
 		if err := producer.Produce(m, nil); err != nil {
@@ -43,14 +43,14 @@ func (t *trial) filledTopic(ctx context.Context, partitions, count int, record f
 		if (n+1)%chunk != 0 && n+1 != count {
 			continue
 		}
-		if left := producer.Flush(int(patience.Milliseconds())); left > 0 || ctx.Err() != nil {
+		if left := producer.Flush(int(load.Patience.Milliseconds())); left > 0 || ctx.Err() != nil {
 			return "", errors.Join(ctx.Err(), fmt.Errorf("topic %s is not filled: %d records or errors are left in the producer", topic, left))
 		}
 	}
 
 	var stored int64
 	for partition := range int32(partitions) {
-		_, end, err := producer.QueryWatermarkOffsets(topic, partition, int(patience.Milliseconds()))
+		_, end, err := producer.QueryWatermarkOffsets(topic, partition, int(load.Patience.Milliseconds()))
 		if err != nil {
 			return "", err
 		}

@@ -10,19 +10,22 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/seenlog/seenlog/bench/load"
 )
 
 type options struct {
-	only, brokers            string
+	only, brokers, release   string
 	table, chart, cpuProfile string
 	rounds                   int
 	length, warmUp           time.Duration
 	capacity, records        int
-	solo                     bool
+	who                      *regexp.Regexp
 }
 
 // A row is one kind of work, done by each contender in turn.
@@ -34,30 +37,30 @@ type row struct {
 func allRows() []row {
 	return []row{
 		{"add1", "Add, one caller", addAlone},
-		{"add64", "Add, 64 callers", addTogether},
-		{"add64-packed", "Add, 64 callers, packed", addTogetherPacked},
-		{"batch", "AddBatch of 1,000, Camel's format", addBatches},
-		{"batch-packed", "AddBatch of 1,000, packed", addBatchesPacked},
-		{"duplicate", "Duplicate Add, and Contains", lookUp},
-		{"open", "Open on a long topic", openLongTopic},
-		{"memory", "Memory", weighCache},
-		{"consumer", "Consumer, packed, empty handler", consume},
-		{"peer", "From the call of Add until a peer has the ID", reachPeer},
-		{"idle", "Idle CPU", idle},
-		{"replicas", "Add, 64 callers spread over replicas", addOnReplicas},
+		{"add64", "Add, 64 callers", addTogether(1)},
+		{"replicas3", "Add, 64 callers on three replicas", addTogether(3)},
+		{"replicas10", "Add, 64 callers on ten replicas", addTogether(10)},
+		{"add64-packed", "Add, 64 callers, packed", packedBesideRedis(many)},
+		{"batch", "AddBatch of 1,000", addBatches},
+		{"batch-packed", "AddBatch of 1,000, packed", packedBesideRedis(batches)},
 		{"capacity", "AddBatch of 1,000, packed, evicting", addAtCapacity},
+		{"do", "Do, 64 callers, empty work", doTogether},
+		{"duplicate", "Add of a duplicate", lookUp(load.Duplicate, load.BareGet)},
+		{"contains", "Contains", lookUp(load.Contains, load.BareContains)},
+		{"peer", "From the call of Add until a peer has the ID", reachPeer},
+		{"consumer", "Consumer, packed, empty handler", consume},
+		{"open", "Open on a long topic", openLongTopic},
+		{"replay", "Replay of a whole topic", replay},
+		{"memory", "Memory", weighCache},
+		{"scopes", "Twelve handlers", weighScopes},
+		{"idle", "Idle CPU", idle},
 	}
 }
 
 func main() {
 	log.SetFlags(0)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	var err error
-	if job := os.Getenv(memoryJobVariable); job != "" {
-		err = runMemoryJob(ctx, job)
-	} else {
-		err = run(ctx, parseFlags())
-	}
+	err := run(ctx, parseFlags())
 	stop()
 	if err != nil {
 		log.Fatal("bench: ", err)
@@ -67,15 +70,17 @@ func main() {
 func parseFlags() (o options) {
 	flag.StringVar(&o.only, "only", strings.Join(rowNames(), ","), "the `rows` to run, separated by commas")
 	flag.IntVar(&o.rounds, "rounds", 5, "how many measured turns each contender takes")
-	flag.DurationVar(&o.length, "length", 1500*time.Millisecond, "how long a timed turn lasts")
+	flag.DurationVar(&o.length, "length", time.Second, "how long a timed turn lasts")
 	flag.DurationVar(&o.warmUp, "warmup", 15*time.Second, "how long a new broker, and then Camel, are worked before they are measured")
 	flag.IntVar(&o.capacity, "capacity", 100_000, "how many IDs seenlog remembers")
-	flag.IntVar(&o.records, "records", 10_000_000, "the size of the open and memory rows; the consumer row reads a twentieth")
+	flag.IntVar(&o.records, "records", 5_000_000, "the size of the open and memory rows; replay reads a fifth, and consumer a twentieth")
 	flag.StringVar(&o.brokers, "brokers", "", "use the Kafka at these `addresses`, separated by commas, instead of starting one")
-	flag.BoolVar(&o.solo, "solo", false, "leave out Camel and Redis, and the targets that need them")
+	o.who = regexp.MustCompile("")
+	flag.TextVar(o.who, "who", o.who, "run only the contenders whose names match this `regexp`")
+	flag.StringVar(&o.release, "release", "", "add the seenlog in this `folder`, a checkout of the release, as a contender")
 	flag.StringVar(&o.table, "table", "", "write the Markdown report to this `file` too")
 	flag.StringVar(&o.chart, "chart", "", "write an SVG chart to this `file`")
-	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of seenlog's measured turns to this `file`")
+	flag.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of seenlog's measured turns to this `file`; choose one contender with -who")
 	flag.Parse()
 	return o
 }
@@ -94,8 +99,8 @@ func (o options) rows() (chosen []row, err error) {
 		return nil, fmt.Errorf("unexpected argument %q; choose rows with -only", flag.Arg(0))
 	case o.rounds < 1 || o.length <= 0:
 		return nil, errors.New("-rounds and -length must be above 0")
-	case o.capacity < 10*batchSize || o.records < 20*o.capacity:
-		return nil, fmt.Errorf("-capacity must be at least %d, and -records at least 20 times -capacity", 10*batchSize)
+	case o.capacity < 10*load.BatchSize || o.records < 20*o.capacity:
+		return nil, fmt.Errorf("-capacity must be at least %d, and -records at least 20 times -capacity", 10*load.BatchSize)
 	}
 	for name := range strings.SplitSeq(o.only, ",") {
 		i := slices.Index(rowNames(), name)
@@ -123,7 +128,7 @@ func run(ctx context.Context, opts options) (err error) {
 	var faults []error
 	for _, row := range rows {
 		log.Printf("%s: %s", row.name, row.title)
-		t := &trial{rig: r, result: result{title: row.title}}
+		t := &trial{rig: r, turns: opts.rounds, result: result{title: row.title}}
 		if err := errors.Join(row.run(ctx, t), t.cleanUp.run()); err != nil {
 			faults = append(faults, fmt.Errorf("row %s: %w", row.name, err))
 			log.Printf("  failed: %v", err)
@@ -140,7 +145,7 @@ func run(ctx context.Context, opts options) (err error) {
 	return errors.Join(append(faults,
 		save(opts.table, func() ([]byte, error) { return []byte(report), nil }),
 		save(opts.chart, func() ([]byte, error) { return chart(results) }),
-		save(opts.cpuProfile, r.profiler.merged),
+		save(opts.cpuProfile, r.mergedProfile),
 	)...)
 }
 

@@ -11,6 +11,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/seenlog/seenlog/bench/load"
 )
 
 // redisExpiry outlasts any run.
@@ -51,22 +53,22 @@ func (r *rig) startRedis(ctx context.Context) (addr string, err error) {
 }
 
 // redisAdding is SET NX EX, with a connection for each caller and a pipeline for each batch.
-func (t *trial) redisAdding(name string, l load) contender {
-	return contender{name, rival, func(context.Context) (turn, error) {
+func (t *trial) redisAdding(name string, l load.Callers) contender {
+	return contender{name, rival, func(context.Context) (load.Turn, error) {
 		addr, err := t.redis()
 		if err != nil {
 			return nil, err
 		}
-		client := redis.NewClient(&redis.Options{Addr: addr, PoolSize: l.callers, ReadTimeout: time.Minute})
+		client := redis.NewClient(&redis.Options{Addr: addr, PoolSize: l.Count, ReadTimeout: time.Minute})
 		t.cleanUp.add(client.Close)
-		add := oneByOne(func(ctx context.Context, id string) (bool, error) {
+		add := load.OneByOne(func(ctx context.Context, id string) (bool, error) {
 			return client.SetNX(ctx, id, "1", redisExpiry).Result()
 		})
-		if l.idsPerCall > 1 {
+		if l.IDsPerCall > 1 {
 			add = pipelined(client)
 		}
-		drive := l.drive(t.length, add)
-		return func(ctx context.Context, round int) (sample, error) {
+		drive := l.Drive(t.length, add)
+		return func(ctx context.Context, round int) (load.Sample, error) {
 			s, err := drive(ctx, round)
 			if err != nil {
 				return s, err
@@ -76,7 +78,7 @@ func (t *trial) redisAdding(name string, l load) contender {
 	}}
 }
 
-func pipelined(client *redis.Client) adder {
+func pipelined(client *redis.Client) load.Adder {
 	return func(ctx context.Context, ids []string) (fresh int, err error) {
 		pipe := client.Pipeline()
 		for _, id := range ids {

@@ -23,19 +23,24 @@ func describeRun(ctx context.Context, opts options) string {
 		opts.rounds, opts.length, grouped(opts.capacity), machine, runtime.GOOS, runtime.GOARCH, runtime.Version())
 }
 
-// markdown is a table of ratios and targets, then one of the figures behind them.
+// markdown is a table of ratios, then one of the figures behind them.
 func markdown(about string, results []result) string {
 	var out strings.Builder
 	line := func(cells ...string) { fmt.Fprintf(&out, "|%s|\n", strings.Join(cells, "|")) }
 
 	out.WriteString(about + "\n\n")
-	line("Work", "Figure", "Result", "Target", "Met")
-	line("---", "---", "--:", "---", "---")
+	line("Work", "Compared with", "seenlog on "+driverNames[0], "seenlog on "+driverNames[1])
+	line("---", "---", "--:", "--:")
 	for _, r := range results {
 		title := r.title
-		for _, c := range r.checks {
-			goal, verdict := c.verdict()
-			line(title, c.what, c.unit.format(c.value), goal, verdict)
+		for _, c := range r.comparisons {
+			var speeds [drivers]string
+			for i, s := range c.ours {
+				if s != nil && s != c.against {
+					speeds[i] = times.format(speedUp(s, c.against)) + " as fast"
+				}
+			}
+			line(title, c.against.name, speeds[0], speeds[1])
 			title = ""
 		}
 	}
@@ -58,18 +63,4 @@ func markdown(about string, results []result) string {
 		}
 	}
 	return out.String()
-}
-
-func (c check) verdict() (goal, verdict string) {
-	if c.target == (target{}) {
-		return "", ""
-	}
-	goal, verdict = "at least ", "**no**"
-	if c.target.ceiling {
-		goal = "at most "
-	}
-	if c.met() {
-		verdict = "yes"
-	}
-	return goal + c.unit.format(c.target.bound), verdict
 }

@@ -10,22 +10,25 @@ import (
 	"sync"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/google/pprof/profile"
 	"github.com/google/uuid"
 
+	"github.com/seenlog/seenlog/bench/load"
 	"github.com/seenlog/seenlog/integration/camel"
 	"github.com/seenlog/seenlog/integration/testbed"
-	"github.com/seenlog/seenlog/repository"
 )
 
 // A rig is the servers that all rows share. The rivals start when first needed.
 type rig struct {
 	options
-	kafka    []string
-	admin    *kafka.AdminClient
-	camel    func() (*camel.JVM, error)
-	redis    func() (addr string, err error)
-	profiler profiler
-	cleanUp  cleanUp
+	kafka []string
+	admin *kafka.AdminClient
+	camel func() (*camel.JVM, error)
+	redis func() (addr string, err error)
+	// The workers are built against this checkout and, if one was named, against the release.
+	today, released string
+	profiles        []*profile.Profile
+	cleanUp         cleanUp
 }
 
 // cleanUp holds what is to be undone, last first.
@@ -41,7 +44,10 @@ func (c *cleanUp) run() (err error) {
 }
 
 func startRig(ctx context.Context, opts options) (*rig, error) {
-	r := &rig{options: opts, kafka: strings.Split(opts.brokers, ","), profiler: profiler{on: opts.cpuProfile != ""}}
+	r := &rig{options: opts, kafka: strings.Split(opts.brokers, ",")}
+	if err := r.buildWorkers(ctx); err != nil {
+		return nil, errors.Join(err, r.cleanUp.run())
+	}
 	if opts.brokers == "" {
 		log.Print("starting Kafka")
 		cluster, err := testbed.StartCluster(ctx, testbed.Options{FullJIT: true, HeapMiB: 1024, Properties: map[string]string{
@@ -50,7 +56,7 @@ func startRig(ctx context.Context, opts options) (*rig, error) {
 			"broker.heartbeat.interval.ms": "2000", "broker.session.timeout.ms": "9000",
 		}})
 		if err != nil {
-			return nil, err
+			return nil, errors.Join(err, r.cleanUp.run())
 		}
 		r.cleanUp.add(cluster.Close)
 		r.kafka = cluster.Brokers()
@@ -75,11 +81,11 @@ func (r *rig) warmKafka(ctx context.Context) (err error) {
 	log.Printf("warming Kafka for %v", r.warmUp)
 	t := &trial{rig: r}
 	defer func() { err = errors.Join(err, t.cleanUp.run()) }()
-	replicas, err := t.openSeenlog(ctx, t.seenlogConfig(false), 1)
+	take, err := t.startWorker(ctx, r.today, load.Job{Work: load.Add, Callers: load.Callers{Count: 2, IDsPerCall: 1}, Length: r.warmUp})
 	if err != nil {
 		return err
 	}
-	_, err = load{2, 1}.drive(r.warmUp, oneByOne(replicas[0].Add))(ctx, 0)
+	_, err = take(ctx, 0)
 	return err
 }
 
@@ -132,24 +138,6 @@ func (t *trial) createTopic(ctx context.Context, partitions int) (string, error)
 	return name, testbed.CreateTopic(ctx, t.admin, name, partitions, map[string]string{"message.timestamp.type": "CreateTime"})
 }
 
-// seenlogConfig is the defaults, with the run's capacity and a topic of its own.
-func (t *trial) seenlogConfig(packed bool) repository.Config {
-	return repository.Config{Brokers: t.kafka, Topic: t.topicName(), Capacity: t.capacity, Packed: packed}
-}
-
-// openSeenlog opens replicas that are closed with the trial.
-func (t *trial) openSeenlog(ctx context.Context, cfg repository.Config, count int) (replicas []*repository.Repository, err error) {
-	for range count {
-		repo, err := repository.Open(ctx, cfg)
-		if err != nil {
-			return nil, err
-		}
-		t.cleanUp.add(repo.Close)
-		replicas = append(replicas, repo)
-	}
-	return replicas, nil
-}
-
 // openCamel opens replicas on a new topic, which are closed with the trial.
 func (t *trial) openCamel(ctx context.Context, jvm *camel.JVM, producer map[string]string, count int) (replicas []*camel.Repository, err error) {
 	topic, err := t.createTopic(ctx, 1)
@@ -168,8 +156,8 @@ func (t *trial) openCamel(ctx context.Context, jvm *camel.JVM, producer map[stri
 }
 
 // camelContender starts the JVM, if need be, before it prepares.
-func (t *trial) camelContender(name string, prepare func(context.Context, *camel.JVM) (turn, error)) contender {
-	return contender{name, rival, func(ctx context.Context) (turn, error) {
+func (t *trial) camelContender(name string, prepare func(context.Context, *camel.JVM) (load.Turn, error)) contender {
+	return contender{name, rival, func(ctx context.Context) (load.Turn, error) {
 		jvm, err := t.camel()
 		if err != nil {
 			return nil, err

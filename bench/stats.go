@@ -2,39 +2,19 @@ package main
 
 import (
 	"slices"
-	"time"
+
+	"github.com/seenlog/seenlog/bench/load"
 )
-
-// A sample is what one turn measured.
-type sample struct {
-	value float64
-	// p50 and p99 are latencies of a call, or 0 where calls are not timed one by one.
-	p50, p99 time.Duration
-}
-
-// rateOf sums up a turn in which each call handled the same number of IDs. It sorts latencies.
-func rateOf(latencies []time.Duration, idsPerCall int, elapsed time.Duration) sample {
-	slices.Sort(latencies)
-	return sample{
-		value: float64(len(latencies)*idsPerCall) / elapsed.Seconds(),
-		p50:   percentile(latencies, 50), p99: percentile(latencies, 99),
-	}
-}
-
-// percentile is the least value that p percent of the sorted values do not exceed.
-func percentile(sorted []time.Duration, p int) time.Duration {
-	return sorted[(len(sorted)*p+99)/100-1]
-}
 
 // A series is one contender's samples, a sample for each round.
 type series struct {
 	name    string
 	side    side
 	unit    unit
-	samples []sample
+	samples []load.Sample
 }
 
-func (s *series) sorted(field func(sample) float64) []float64 {
+func (s *series) sorted(field func(load.Sample) float64) []float64 {
 	values := make([]float64, len(s.samples))
 	for i, sample := range s.samples {
 		values[i] = field(sample)
@@ -43,7 +23,7 @@ func (s *series) sorted(field func(sample) float64) []float64 {
 	return values
 }
 
-func (s *series) values() []float64 { return s.sorted(func(s sample) float64 { return s.value }) }
+func (s *series) values() []float64 { return s.sorted(func(s load.Sample) float64 { return s.Value }) }
 func (s *series) median() float64   { return middle(s.values()) }
 
 // spread returns the lowest and the highest round.
@@ -54,8 +34,8 @@ func (s *series) spread() (low, high float64) {
 
 // latency returns the medians of the rounds' percentiles, in seconds.
 func (s *series) latency() (p50, p99 float64) {
-	return middle(s.sorted(func(s sample) float64 { return s.p50.Seconds() })),
-		middle(s.sorted(func(s sample) float64 { return s.p99.Seconds() }))
+	return middle(s.sorted(func(s load.Sample) float64 { return s.P50.Seconds() })),
+		middle(s.sorted(func(s load.Sample) float64 { return s.P99.Seconds() }))
 }
 
 func middle(sorted []float64) float64 {
@@ -72,33 +52,23 @@ func highest(all []*series) (best *series) {
 	return best
 }
 
-// A target bounds a figure. The zero target is none.
-type target struct {
-	bound   float64
-	ceiling bool
+// A comparison says how many times as fast as another contender seenlog was, on each of its drivers.
+type comparison struct {
+	against *series
+	ours    [drivers]*series
 }
 
-func atLeast(bound float64) target { return target{bound: bound} }
-func atMost(bound float64) target  { return target{bound: bound, ceiling: true} }
-
-// A check is a figure, mostly a ratio, beside its target.
-type check struct {
-	what   string
-	value  float64
-	unit   unit
-	target target
-}
-
-func (c check) met() bool {
-	if c.target.ceiling {
-		return c.value <= c.target.bound
+// speedUp is the ratio of the medians, turned so that more is faster.
+func speedUp(ours, against *series) float64 {
+	if ours.unit == seconds {
+		return against.median() / ours.median()
 	}
-	return c.value >= c.target.bound
+	return ours.median() / against.median()
 }
 
 // A result is all that one row found.
 type result struct {
-	title  string
-	series []*series
-	checks []check
+	title       string
+	series      []*series
+	comparisons []comparison
 }

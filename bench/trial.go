@@ -5,47 +5,43 @@ import (
 	"fmt"
 	"log"
 	"runtime"
+
+	"github.com/seenlog/seenlog/bench/load"
 )
 
 // A trial is one row being run.
 type trial struct {
 	*rig
 	result
+	turns   int // measured ones, for each contender
 	cleanUp cleanUp
 }
-
-// A turn does the row's work once, checks the answers, and returns what it measured.
-type turn func(ctx context.Context, round int) (sample, error)
 
 type side int
 
 const (
 	ours side = iota
-	// baseline is something other than seenlog that runs in this process.
-	baseline
-	// rival is Camel or Redis.
+	// rival is anything else: Camel, Redis, a baseline, or another version of seenlog.
 	rival
 )
 
+// A contender without a preparation is left out.
 type contender struct {
 	name    string
 	side    side
-	prepare func(context.Context) (turn, error)
+	prepare func(context.Context) (load.Turn, error)
 }
 
-// ready is the preparation of a contender that needs none.
-func ready(take turn) func(context.Context) (turn, error) {
-	return func(context.Context) (turn, error) { return take, nil }
-}
+func (t *trial) includes(c contender) bool { return c.prepare != nil && t.who.MatchString(c.name) }
 
 // alternate gives each contender a turn in every round, and returns their series
 // in order; that of a contender who was left out is nil. Round 0 warms up and is
 // not counted. Each round starts with the next contender, so that none always
 // follows the same one.
 func (t *trial) alternate(ctx context.Context, u unit, contenders ...contender) ([]*series, error) {
-	all, turns := make([]*series, len(contenders)), make([]turn, len(contenders))
+	all, turns := make([]*series, len(contenders)), make([]load.Turn, len(contenders))
 	for i, c := range contenders {
-		if c.side == rival && t.solo {
+		if !t.includes(c) {
 			continue
 		}
 		var err error
@@ -56,24 +52,20 @@ func (t *trial) alternate(ctx context.Context, u unit, contenders ...contender) 
 		t.series = append(t.series, all[i])
 	}
 
-	for round := range t.rounds + 1 {
+	for round := range t.turns + 1 {
 		for place := range contenders {
 			i := (round + place) % len(contenders)
 			if all[i] == nil {
 				continue
 			}
 			runtime.GC() // nobody pays for another's garbage
-			var s sample
-			err := t.profiler.cover(round > 0 && all[i].side == ours, func() (err error) {
-				s, err = turns[i](ctx, round)
-				return err
-			})
+			s, err := turns[i](ctx, round)
 			if err != nil {
 				return nil, fmt.Errorf("%s: %w", all[i].name, err)
 			}
 			if round > 0 {
 				all[i].samples = append(all[i].samples, s)
-				log.Printf("  round %d  %-40s %s", round, all[i].name, u.format(s.value))
+				log.Printf("  round %d  %-40s %s", round, all[i].name, u.format(s.Value))
 			}
 		}
 	}
@@ -82,13 +74,25 @@ func (t *trial) alternate(ctx context.Context, u unit, contenders ...contender) 
 
 // note records a figure that was measured once.
 func (t *trial) note(name string, u unit, value float64) {
-	t.series = append(t.series, &series{name: name, unit: u, samples: []sample{{value: value}}})
+	t.series = append(t.series, &series{name: name, side: ours, unit: u, samples: []load.Sample{{Value: value}}})
 	log.Printf("  %-49s %s", name, u.format(value))
 }
 
-// compare records the ratio of two medians, unless a contender was left out.
-func (t *trial) compare(a, b *series, target target) {
-	if a != nil && b != nil {
-		t.checks = append(t.checks, check{a.name + " ÷ " + b.name, a.median() / b.median(), times, target})
+// compare sets seenlog's series, which come first and in the order of the drivers, against each rival that ran.
+func (t *trial) compare(all []*series, rivals ...*series) {
+	for _, against := range rivals {
+		if against != nil {
+			t.comparisons = append(t.comparisons, comparison{against, [drivers]*series(all)})
+		}
 	}
+}
+
+// race has seenlog do a job, and compares it with each rival and then with the release.
+func (t *trial) race(ctx context.Context, u unit, job load.Job, rivals ...contender) error {
+	all, err := t.alternate(ctx, u, t.seenlogs(job, rivals...)...)
+	if err == nil {
+		t.compare(all, all[asReleased+1:]...)
+		t.compare(all, all[asReleased])
+	}
+	return err
 }

@@ -12,14 +12,15 @@ import (
 type unit string
 
 const (
-	idsPerSecond    unit = " IDs/s"
-	eventsPerSecond unit = " events/s"
-	seconds         unit = " s"
-	mebibytes       unit = " MiB" // of a figure in bytes
-	bytesPerID      unit = " bytes an ID"
-	perCall         unit = " a call"
-	percentOfCore   unit = "% of a core"
-	times           unit = " ×"
+	idsPerSecond     unit = " IDs/s"
+	eventsPerSecond  unit = " events/s"
+	seconds          unit = " s"
+	mebibytes        unit = " MiB" // of a figure in bytes
+	bytesPerID       unit = " bytes an ID"
+	recordsPerSecond unit = " records/s"
+	threads          unit = " threads"
+	percentOfCore    unit = "% of a core"
+	times            unit = " ×"
 )
 
 // format gives three significant digits, which is more than most runs can repeat.

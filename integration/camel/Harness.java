@@ -37,8 +37,8 @@ import org.apache.camel.processor.idempotent.kafka.KafkaIdempotentRepository;
  */
 public final class Harness {
     /** Each command reads the fields that it needs. */
-    public record Request(int repository, int peer, String id, String brokers, String topic, int capacity,
-            Map<String, String> producer, int threads, long first, long nanos, boolean eager, boolean hang) {}
+    public record Request(int repository, List<Integer> replicas, int peer, String id, String brokers, String topic,
+            int capacity, Map<String, String> producer, int threads, long first, long nanos, boolean eager, boolean hang) {}
 
     public record Opened(int repository, long nanos) {}
 
@@ -102,7 +102,7 @@ public final class Harness {
             case "/close" -> close(repositories.remove(request.repository()));
             case "/route" -> addRoute(repository, request);
             case "/deliver" -> deliver(request);
-            case "/time-adds" -> timeAdds(repository, request);
+            case "/time-adds" -> timeAdds(request);
             default -> throw new IllegalArgumentException("no command " + command);
         };
     }
@@ -169,12 +169,15 @@ public final class Harness {
     }
 
     /** Adds new IDs from several threads until the time is up. With a peer, an add lasts until the peer has it. */
-    private Timing timeAdds(KafkaIdempotentRepository repository, Request request) throws Exception {
+    private Timing timeAdds(Request request) throws Exception {
+        List<KafkaIdempotentRepository> replicas = request.replicas().stream().map(repositories::get).toList();
         KafkaIdempotentRepository peer = repositories.get(request.peer());
-        long applied = repository.getCacheCounter();
+        long applied = replicas.get(0).getCacheCounter();
+        AtomicInteger dealt = new AtomicInteger();
         AtomicLong next = new AtomicLong(request.first());
         long began = System.nanoTime();
         Callable<List<Long>> caller = () -> {
+            KafkaIdempotentRepository repository = replicas.get(dealt.getAndIncrement() % replicas.size());
             List<Long> latencies = new ArrayList<>();
             do {
                 String id = id(next.getAndIncrement());
@@ -197,7 +200,7 @@ public final class Harness {
             latencies.addAll(done.get());
         }
         // Reading its own records is left out of Camel's time, and must not fall into the next contender's.
-        spinUntil(() -> repository.getCacheCounter() >= applied + latencies.size());
+        spinUntil(() -> replicas.stream().allMatch(replica -> replica.getCacheCounter() >= applied + latencies.size()));
         return new Timing(nanos, latencies);
     }
 
@@ -209,7 +212,7 @@ public final class Harness {
         }
     }
 
-    /** The same sequence as AppendID in Go. */
+    /** The same sequence as AppendID in bench/load. */
     private static String id(long n) {
         return new UUID(scramble(2 * n + 1), scramble(2 * n + 2)).toString();
     }

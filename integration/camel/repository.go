@@ -90,8 +90,10 @@ func (r *Repository) Deliver(ctx context.Context, id string, hang bool) (began b
 type Load struct {
 	Threads  int
 	Duration time.Duration
-	// First is the number of the first ID (see AppendID). The rest follow without gaps.
+	// First is the number of the first ID, in the sequence of bench/load. The rest follow without gaps.
 	First int64
+	// Others are further replicas in the same JVM. The threads are dealt out among all.
+	Others []*Repository
 	// Peer, if set, makes each add last until that repository, of the same JVM, holds the ID.
 	Peer *Repository
 }
@@ -105,7 +107,11 @@ type Timing struct {
 
 // TimeAdds adds new IDs, and fails if Camel takes one for a duplicate.
 func (r *Repository) TimeAdds(ctx context.Context, load Load) (Timing, error) {
-	fields := request{"repository": r.handle, "threads": load.Threads, "nanos": load.Duration, "first": load.First}
+	replicas := []int{r.handle}
+	for _, other := range load.Others {
+		replicas = append(replicas, other.handle)
+	}
+	fields := request{"replicas": replicas, "threads": load.Threads, "nanos": load.Duration, "first": load.First}
 	if load.Peer != nil {
 		fields["peer"] = load.Peer.handle
 	}

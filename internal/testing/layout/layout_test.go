@@ -35,7 +35,7 @@ var layers = [][]string{
 	{"internal/protocol"},
 	{"internal/window"},
 	{"internal/record", "eventid"},
-	{"headers", "oauth", "internal/memlimit"},
+	{"headers", "oauth"},
 }
 
 var (

@@ -1,4 +1,4 @@
-package camel
+package load
 
 import (
 	"encoding/binary"
@@ -8,8 +8,8 @@ import (
 // IDLength is the length of the IDs that AppendID makes.
 const IDLength = 36
 
-// AppendID appends the nth ID of the sequence that [Repository.TimeAdds] draws
-// from, so that other contenders can be given the same. The IDs look like random
+// AppendID appends the nth ID of the sequence that all contenders get; Camel's
+// harness makes the same. The IDs look like random
 // UUIDs, never repeat, and cost too little to show in a benchmark.
 func AppendID(to []byte, n int64) []byte {
 	var raw [16]byte

@@ -1,0 +1,47 @@
+package load
+
+import "time"
+
+// Work is what a worker does in each turn.
+type Work int
+
+const (
+	Add          Work = iota // Callers add new IDs, with Add or AddBatch, on Replicas replicas that have seen Count before
+	Do                       // the same with Do
+	Peer                     // one caller adds an ID, and waits until another replica has it
+	Duplicate                // one caller asks a full cache with Add
+	Contains                 // the same with Contains
+	BareGet                  // the same of a bare LRU, with a call that refreshes the ID
+	BareContains             // and with one that does not
+	Consume                  // a new group reads the Count events of Source, with a topic for each round
+	ConsumeBare              // the same without a repository
+	Open                     // a replica starts on Source, which holds Count adds; in seconds
+	Replay                   // the same in records a second
+	Weigh                    // Count IDs pour into a repository on each topic, or into each of its Scopes
+	Idle                     // one replica does nothing
+)
+
+// A Job is all that a worker is told.
+type Job struct {
+	Work    Work
+	Brokers []string
+	// Topics are new names for state topics.
+	Topics []string
+	// Source is a topic that is filled already.
+	Source        string
+	Franz, Packed bool
+	Capacity      int
+	Callers       Callers
+	Length        time.Duration
+
+	Replicas, Count, Scopes int
+	// Padding lengthens each ID that is weighed.
+	Padding int
+	Profile bool
+}
+
+// A Report is a worker's answer to the number of a round.
+type Report struct {
+	Sample  Sample
+	Profile []byte
+}
