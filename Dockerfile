@@ -1,12 +1,24 @@
-# Both images must have the same C library: the Kafka client is linked with cgo.
+# The default image has every command. "--target static" makes one that holds only the pure-Go binary.
+# The Go and base images must have the same C library: librdkafka is linked with cgo.
 ARG GO_IMAGE=golang:1.26-bookworm
 ARG BASE_IMAGE=debian:bookworm-slim
 
-FROM ${GO_IMAGE} AS build
+FROM ${GO_IMAGE} AS source
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
+
+FROM source AS build-static
+RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /out/seenlog ./cmd/seenlog
+
+FROM scratch AS static
+COPY --from=build-static /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build-static /out/seenlog /
+USER 65532:65532
+ENTRYPOINT ["/seenlog"]
+
+FROM source AS build
 RUN go build -trimpath -ldflags='-s -w' -o /out/seenlog ./cmd/seenlog
 
 FROM ${BASE_IMAGE}

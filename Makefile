@@ -6,12 +6,20 @@ export GOLANGCI_LINT_CACHE := $(CURDIR)/.cache/lint
 # Passed to go test or to the benchmarks, as in: make integration ARGS='-run TestTLS -v'
 ARGS ?=
 FUZZTIME ?= 30s
-MODULES := . integration bench
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+# The git revision of the last release.
+RELEASE ?= f33c99f
 
-.PHONY: help demo build test integration kafka compose-test lint tidy chaos chaos-short soak bench fuzz
+MODULES := . integration bench
+WITHOUT_CGO := ./cmd/seenlog ./repository ./broadcast ./franz ./eventid ./metrics ./kafkatest ./examples/franz
+RELEASE_DIR := $(CURDIR)/.cache/release-$(RELEASE)
+# Most tests wait more than they compute, so more run at once than a small machine has cores.
+PARALLEL ?= 4
+
+.PHONY: help demo build dist test compat compat-release integration kafka compose-test chaos chaos-short soak lint tidy bench bench-release fuzz
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-13s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: ## Race three replicas on the embedded broker
 	go run ./cmd/seenlog demo
@@ -19,19 +27,28 @@ demo: ## Race three replicas on the embedded broker
 build: ## Build the CLI as bin/seenlog
 	go build -o bin/seenlog ./cmd/seenlog
 
+dist: ## Build the static CLI for each of PLATFORMS, with checksums, in dist/
+	scripts/dist $(PLATFORMS)
+
 test: ## Run the tests that need only the embedded broker
-	go test -race $(ARGS) ./...
+	go test -race -parallel $(PARALLEL) $(ARGS) ./...
 	go test -C integration -race $(ARGS) ./chaos/...
+
+compat: ## Check that the release's API, programs, flags and state topics still work
+	go test -C integration/compat -parallel $(PARALLEL) $(ARGS)
+
+compat-release: $(RELEASE_DIR) ## The same, and that the release reads what this checkout writes
+	go test -C integration/compat -tags release -parallel $(PARALLEL) -release $(RELEASE_DIR) $(ARGS)
 
 # Run inside its folder, a package shows its output as it comes, the broker's route included.
 integration: ## Run the tests on real Apache Kafka
-	go test -C integration -race -tags integration -timeout 30m $(ARGS)
+	go test -C integration -race -tags integration -parallel $(PARALLEL) -timeout 30m $(ARGS)
 	go test -C integration -race -tags integration $(ARGS) ./testbed
 
 kafka: ## Run Apache Kafka on the local JVM until interrupted
 	go run -C integration ./testbed/cmd/testbed serve
 
-compose-test: ## Build the image, and send events through docker-compose.yml
+compose-test: ## Build the images, and send events through docker-compose.yml
 	go test -C integration/compose -race -tags integration -timeout 20m -v $(ARGS)
 
 chaos: ## Check the promises on three brokers under faults
@@ -45,6 +62,9 @@ soak: ## Check that ten minutes at full rate leak nothing
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 	for module in $(MODULES); do (cd $$module && go vet -tags integration ./... && $(GOLANGCI_LINT) run ./...) || exit; done
+	go vet -C integration -tags release ./compat
+	go vet -C bench -tags release ./worker
+	CGO_ENABLED=0 $(GOLANGCI_LINT) run --tests=false --disable unused,unparam $(WITHOUT_CGO)
 
 tidy: ## Tidy every module's go.mod and go.sum
 	for module in $(MODULES); do go mod tidy -C $$module || exit; done
@@ -52,8 +72,16 @@ tidy: ## Tidy every module's go.mod and go.sum
 bench: ## Compare seenlog with Camel and Redis
 	go run -C bench . $(ARGS)
 
+bench-release: $(RELEASE_DIR) ## The same, with the release as one more contender
+	go run -C bench . -release $(RELEASE_DIR) $(ARGS)
+
 fuzz: ## Run each fuzz test for FUZZTIME
 	scripts/fuzz $(FUZZTIME)
 
 $(GOLANGCI_LINT):
 	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT_VERSION)
+
+$(RELEASE_DIR):
+	mkdir -p $(@D)
+	git archive --prefix=$(@F)/ --output=$@.tar $(RELEASE)
+	tar -xf $@.tar -C $(@D) && rm $@.tar

@@ -29,17 +29,14 @@ func TestInstall(t *testing.T) {
 	})
 
 	t.Run("a new module runs the README's example", func(t *testing.T) {
-		dir := t.TempDir()
-		if err := os.WriteFile(filepath.Join(dir, "main.go"), readmeProgram(t), 0o600); err != nil {
-			t.Fatal(err)
-		}
-		user.run(t, dir, "go", "mod", "init", "example.com/service")
-		user.run(t, dir, "go", "get", modulePath+"@latest")
+		dir := user.newModule(t, readmeProgram(t))
 		const want = "payment-1 true <nil>\npayment-2 true <nil>\npayment-1 false <nil>"
 		if output := user.run(t, dir, "go", "run", "-mod=mod", "."); output != want {
 			t.Errorf("the example printed\n%s\nwant\n%s", output, want)
 		}
 	})
+
+	t.Run("builds without cgo race the cgo CLI", func(t *testing.T) { testStaticBuilds(t, user) })
 }
 
 // An installer runs commands with a module cache of its own, in which this
@@ -83,6 +80,18 @@ func newInstaller(t *testing.T) installer {
 		"GIT_CONFIG_KEY_0=url.file://" + origin + ".insteadOf",
 		"GIT_CONFIG_VALUE_0=https://" + modulePath,
 	}}
+}
+
+// newModule returns the folder of a new module that holds a program, and requires this one.
+func (i installer) newModule(t *testing.T, program []byte) string {
+	t.Helper()
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "main.go"), program, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	i.run(t, dir, "go", "mod", "init", "example.com/service")
+	i.run(t, dir, "go", "get", modulePath+"@latest")
+	return dir
 }
 
 // run returns a command's standard output, and fails the test if the command fails.

@@ -26,6 +26,7 @@ const (
 )
 
 const (
+	project = "seenlog-test"
 	events  = 3000
 	timeout = 2 * time.Minute
 )
@@ -76,6 +77,17 @@ func TestCompose(t *testing.T) {
 		}
 	}
 	t.Logf("%d records in, %d distinct events out, each once", sent, len(copies))
+
+	t.Run("the static image shares the relays' IDs", func(t *testing.T) {
+		const image = "seenlog-test:static"
+		docker(t, "", "build", "--target=static", "--build-arg=GO_IMAGE", "--build-arg=BASE_IMAGE", "--tag="+image, ".")
+		defer docker(t, "", "rmi", image)
+		printed := docker(t, eventID(0)+"\nnew\nnew\n",
+			"run", "--rm", "--interactive", "--network="+project+"_default", image, "filter", "--brokers=kafka:19092", "--topic=events-seen")
+		if printed != "new" {
+			t.Errorf("filter printed %q, want only the new line", printed)
+		}
+	})
 
 	compose(t, "stop", "relay-1")
 	if code := compose(t, "ps", "--all", "--format", "{{.ExitCode}}", "relay-1"); code != "0" {
@@ -163,9 +175,14 @@ func readTarget(t *testing.T) map[string]int {
 // compose runs a Compose command in a project of its own, so that a developer's stack keeps its data.
 func compose(t *testing.T, args ...string) string {
 	t.Helper()
+	return docker(t, "", append([]string{"compose", "--project-name", project}, args...)...)
+}
+
+func docker(t *testing.T, stdin string, args ...string) string {
+	t.Helper()
 	var stderr strings.Builder
-	cmd := exec.Command("docker", append([]string{"compose", "--project-name", "seenlog-test"}, args...)...)
-	cmd.Dir, cmd.Stderr = "../..", &stderr
+	cmd := exec.Command("docker", args...)
+	cmd.Dir, cmd.Stdin, cmd.Stderr = "../..", strings.NewReader(stdin), &stderr
 	stdout, err := cmd.Output()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s%s", cmd, err, stdout, &stderr)
