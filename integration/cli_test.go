@@ -67,3 +67,27 @@ func TestCLIOnATopicThatItCreates(t *testing.T) {
 	expectCLI(t, topic, "clear --yes", 0, "cleared")
 	expectCLI(t, topic, "stats --json", 0, `"cache_size":0,`)
 }
+
+// Each command reads, through one driver, what the one before wrote through the other.
+func TestCLIWithScopesPartsAndBothDrivers(t *testing.T) {
+	t.Parallel()
+	topic := topicName(t)
+	for i, step := range []struct {
+		commandLine string
+		code        int
+		want        string
+	}{
+		{"add --scope mail --parts eu json:1", 0, "added"},
+		{"contains --parts eu json:1", 1, "absent"},
+		{"add --scope mail --base64 AAAAAAAAAAE=", 0, "added"},
+		{"why --scope mail --parts eu json:1", 0, "seen: "},
+		{"forget --since 1h", 0, "would forget 0 IDs"},
+		{"watch --from-start --exit --json", 0, `"id":"\u0000\u0000\u0000\u0000\u0000\u0000\u0000\u0001","scope":"mail"`},
+		{"remove --scope mail --parts eu json:1", 0, "removed"},
+		{"forget --scope mail --since 1970-01-01T00:00:00Z --yes", 0, "forgot 1 ID of scope mail"},
+		{"stats --json", 0, `"cache_size":0,`},
+		{"doctor", 0, "the broker reports Read and Write"},
+	} {
+		expectCLI(t, topic, step.commandLine+" --driver="+[]string{"librdkafka", "franz-go"}[i%2], step.code, step.want)
+	}
+}

@@ -107,9 +107,29 @@ func TestDoctorJudgesTheWindowAndTheRecords(t *testing.T) {
 	topic := soundTopic(t, brokers(t), nil)
 	wantTroubles(t, diagnose(t, topic, "--capacity=10"), append(singleBrokerTroubles, "fault window")...)
 	wantTroubles(t, diagnose(t, topic, "--capacity=1000", "--ttl=24h"), append(singleBrokerTroubles, "warning window")...)
+	wantTroubles(t, diagnose(t, topic, "--ttl=290s"), append(singleBrokerTroubles, "warning window")...)
+	wantTroubles(t, diagnose(t, topic, "--ttl=1h", "--window=2h", "--driver=franz-go"), append(singleBrokerTroubles, "fault window")...)
 	recordtest.New(t, brokers(t)).Write(topic, &kafka.Message{Key: []byte("order"), Value: []byte("{}")})
 	wantTroubles(t, diagnose(t, topic), append(singleBrokerTroubles, "warning records")...)
 	wantTroubles(t, diagnose(t, topic, "-X", "security.protocol=ssl"), "fault reachability")
+}
+
+func TestDoctorNamesTwoIdleRelaysThatShareAScope(t *testing.T) {
+	t.Parallel()
+	topic, source := soundTopic(t, brokers(t), nil), newTopic(t, 1, nil)
+	groups := []string{topicName(t), topicName(t)}
+	for _, group := range groups {
+		relay := cliCommand(t.Context(), t, topic, "relay", "--scope=mail", "--from", source, "--to", source+"-out", "--group", group)
+		if err := relay.Start(); err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = relay.Wait() }) // the test's context kills it
+	}
+	eventually(t, "doctor to name both groups", func() bool {
+		message := diagnose(t, topic)["fault groups"].Message
+		return strings.Contains(message, groups[0]) && strings.Contains(message, groups[1])
+	})
+	wantTroubles(t, diagnose(t, topic, "--shared-state"), singleBrokerTroubles...)
 }
 
 func TestDoctorOnThreeBrokers(t *testing.T) {

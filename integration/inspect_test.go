@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -99,4 +100,26 @@ func TestWatchFindsNewPartitionsAndEndsWithItsTopic(t *testing.T) {
 	if err := watch.Wait(); watch.ProcessState.ExitCode() != 3 {
 		t.Errorf("got %v, want exit code 3", err)
 	}
+}
+
+func TestWhyNamesTheLimitAndAgreesWithContains(t *testing.T) {
+	t.Parallel()
+	topic := newTopic(t, 1, nil)
+	expectCLI(t, topic, "add a b c", 0, "added")
+	expectBoth := func(args string, code int, want string) {
+		t.Helper()
+		expectCLI(t, topic, "contains --quiet "+args, code, "")
+		expectCLI(t, topic, "why --json "+args, code, want)
+	}
+	expectBoth("a --capacity=3", 0, `"verdict":"seen"`)
+	expectBoth("a --capacity=2", 1, `"verdict":"evicted","limit":"capacity"`)
+	expectBoth("a --ttl=1ms", 1, `"verdict":"expired","limit":"ttl"`)
+
+	// As retention would, but at once.
+	records := recordtest.New(t, brokers(t)).Read(topic, 0)
+	a := records[slices.IndexFunc(records, func(m *kafka.Message) bool { return string(m.Key) == "a" })].TopicPartition
+	if _, err := admin(t).DeleteRecords(t.Context(), []kafka.TopicPartition{{Topic: &topic, Offset: a.Offset + 1}}); err != nil {
+		t.Fatal(err)
+	}
+	expectBoth("a", 1, `"verdict":"absent","limit":"retention"`)
 }

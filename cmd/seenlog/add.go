@@ -1,9 +1,13 @@
 package main
 
-import "context"
+import (
+	"context"
+
+	"github.com/seenlog/seenlog/repository"
+)
 
 type addCmd struct {
-	idArguments
+	idQuestion
 	topicFlags
 	windowFlags
 	writerFlags
@@ -18,7 +22,7 @@ Example:
 }
 
 func (c *addCmd) Run(ctx context.Context, con *console) error {
-	ids, err := c.ids()
+	texts, err := c.texts()
 	if err != nil {
 		return err
 	}
@@ -28,9 +32,17 @@ func (c *addCmd) Run(ctx context.Context, con *console) error {
 	}
 	defer closeRepository(con, repo)
 
-	won, err := repo.AddBatch(ctx, ids)
+	store, err := c.within(repo)
 	if err != nil {
 		return err
 	}
-	return c.answer(con, won, "added", "duplicate", nil)
+	ids := make([]string, len(texts))
+	for i, text := range texts {
+		ids[i] = repository.FitID(text)
+	}
+	won, err := store.AddBatch(ctx, ids)
+	if err != nil {
+		return err
+	}
+	return c.answer(con, texts, won, "added", "duplicate", nil)
 }

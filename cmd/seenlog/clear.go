@@ -6,12 +6,13 @@ import (
 )
 
 type clearCmd struct {
-	Yes bool `help:"Really do it."`
+	Yes   bool      `help:"Really do it."`
+	Scope scopeName `hidden:"" env:"SEENLOG_SCOPE"` // only to be refused
 	topicFlags
 }
 
 func (*clearCmd) Help() string {
-	return `Every process on the topic forgets every ID, so anything that arrives again is handled again.
+	return `Every process on the topic forgets every ID of every scope, so anything that arrives again is handled again. To empty one scope, use forget with --scope.
 
 Example:
 
@@ -19,8 +20,12 @@ Example:
 }
 
 func (c *clearCmd) Run(ctx context.Context, con *console) error {
+	if c.Scope != "" {
+		return usageErrorf(`a clear empties every scope, and --scope or SEENLOG_SCOPE names one; `+
+			`to empty it alone, run "seenlog forget --scope %s --since 1970-01-01T00:00:00Z --yes"`, printable(string(c.Scope)))
+	}
 	if !c.Yes {
-		return usageErrorf("this makes every process on %s forget every ID; add --yes to go ahead", printable(c.Topic))
+		return usageErrorf("this makes every process on %s forget every ID, in every scope; add --yes to go ahead", printable(c.Topic))
 	}
 	// What is about to be cleared need not be replayed.
 	repo, err := c.openExisting(ctx, con, windowFlags{Capacity: 1, TTL: time.Millisecond}) // no ID need be replayed

@@ -1,57 +1,54 @@
 package main
 
 import (
-	"bufio"
-	"errors"
-	"fmt"
+	"cmp"
 	"os"
 	"strings"
 	"time"
 
-	"github.com/alecthomas/kong"
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/rs/zerolog"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-)
 
-const (
-	brokersProperty = "bootstrap.servers"
-	brokersVariable = "SEENLOG_BROKERS"
-	propertyPrefix  = "SEENLOG_X_"
+	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/cli/token"
+	"github.com/seenlog/seenlog/oauth"
 )
 
 // connectionFlags say how to reach Kafka.
 type connectionFlags struct {
-	Brokers  []string       `group:"connection" short:"b" placeholder:"HOST:PORT" help:"Kafka brokers ($$SEENLOG_BROKERS)."`
-	Property []propertyPair `group:"connection" short:"X" sep:"none" placeholder:"KEY=VALUE" help:"A librdkafka property, such as security.protocol=ssl; repeatable ($$SEENLOG_X_SECURITY_PROTOCOL and so on)."`
-	Config   string         `group:"connection" short:"F" env:"SEENLOG_CONFIG" placeholder:"FILE" help:"A file of librdkafka properties, as for kcat."`
-	Timeout  time.Duration  `group:"connection" env:"SEENLOG_TIMEOUT" default:"30s" help:"The longest wait for an answer from Kafka."`
-	LogLevel string         `group:"connection" env:"SEENLOG_LOG_LEVEL" default:"warn" enum:"debug,info,warn,error,disabled" help:"What to log to stderr: ${enum}."`
+	Brokers      []string      `group:"connection" short:"b" placeholder:"HOST:PORT" help:"Kafka brokers ($$SEENLOG_BROKERS)."`
+	Property     []keyValue    `group:"connection" short:"X" sep:"none" placeholder:"KEY=VALUE" help:"A librdkafka property, such as security.protocol=ssl; repeatable ($$SEENLOG_X_SECURITY_PROTOCOL and so on)."`
+	Config       string        `group:"connection" short:"F" env:"SEENLOG_CONFIG" placeholder:"FILE" help:"A file of librdkafka properties, as for kcat."`
+	TokenCommand string        `group:"connection" name:"oauth-token-command" env:"SEENLOG_OAUTH_TOKEN_COMMAND" placeholder:"COMMAND" help:"A shell command that prints an OAUTHBEARER token; run at each refresh."`
+	TokenFile    string        `group:"connection" name:"oauth-token-file" env:"SEENLOG_OAUTH_TOKEN_FILE" placeholder:"FILE" help:"A file that holds an OAUTHBEARER token; read at each refresh."`
+	Driver       string        `group:"connection" env:"SEENLOG_DRIVER" default:"${driver}" enum:"librdkafka,franz-go" help:"The Kafka client for the state topic: ${enum}."`
+	Timeout      time.Duration `group:"connection" env:"SEENLOG_TIMEOUT" default:"30s" help:"The longest wait for an answer from Kafka."`
+	LogLevel     string        `group:"connection" env:"SEENLOG_LOG_LEVEL" default:"warn" enum:"debug,info,warn,error,disabled" help:"What to log to stderr: ${enum}."`
 }
 
 // connection is what the flags, the variables and the properties file add up to.
 type connection struct {
 	brokers []string
-	kafka   kafka.ConfigMap // without the brokers
+	kafka   broadcast.KafkaSettings // without the brokers
+	driver  broadcast.Driver        // nil for librdkafka; any other has the settings in it
+	token   oauth.Source
 	timeout time.Duration
 	logger  zerolog.Logger
 }
 
-// connection merges the sources. The command line beats variables, which beat the file.
 func (f *connectionFlags) connection(con *console) (connection, error) {
-	level, err := zerolog.ParseLevel(f.LogLevel)
+	merged, err := f.properties()
 	if err != nil {
-		return connection{}, usageErrorf("--log-level: %w", err)
+		return connection{}, err
 	}
-	if f.Timeout <= 0 {
-		return connection{}, usageErrorf("--timeout must be above zero, not %s", f.Timeout)
-	}
+	return f.connectionWith(con, merged)
+}
 
-	merged := properties{}
+// properties merges the sources. The command line beats variables, which beat the file.
+func (f *connectionFlags) properties() (kafkaProperties, error) {
+	merged := kafkaProperties{}
 	if f.Config != "" {
 		if err := merged.readFile(f.Config); err != nil {
-			return connection{}, usageErrorf("properties file: %w", err)
+			return nil, usageErrorf("properties file: %w", err)
 		}
 	}
 	merged.readVariables(os.Environ())
@@ -61,92 +58,52 @@ func (f *connectionFlags) connection(con *console) (connection, error) {
 	if len(f.Brokers) > 0 {
 		merged.set(brokersProperty, strings.Join(f.Brokers, ","))
 	}
+	return merged, nil
+}
 
-	brokers := strings.Fields(strings.ReplaceAll(merged[brokersProperty], ",", " "))
-	if len(brokers) == 0 {
+func (f *connectionFlags) connectionWith(con *console, merged kafkaProperties) (connection, error) {
+	level, err := zerolog.ParseLevel(f.LogLevel)
+	if err != nil {
+		return connection{}, usageErrorf("--log-level: %w", err)
+	}
+	if f.Timeout <= 0 {
+		return connection{}, usageErrorf("--timeout must be above zero, not %s", f.Timeout)
+	}
+	conn := connection{kafka: broadcast.KafkaSettings{}, timeout: f.Timeout, logger: con.logger(level)}
+	if conn.brokers = strings.Fields(strings.ReplaceAll(merged[brokersProperty], ",", " ")); len(conn.brokers) == 0 {
 		return connection{}, usageErrorf(`no brokers: give --brokers HOST:PORT or set %s ("seenlog dev" runs a broker to try)`, brokersVariable)
 	}
 	delete(merged, brokersProperty)
-	config := kafka.ConfigMap{}
+	if conn.token, err = f.tokenSource(merged); err != nil {
+		return connection{}, err
+	}
 	for key, value := range merged {
-		config[key] = value
+		conn.kafka[key] = value
 	}
-	return connection{brokers: brokers, kafka: config, timeout: f.Timeout, logger: con.logger(level)}, nil
+	conn.driver, err = chooseDriver(f.Driver, merged, conn.token != nil)
+	return conn, err
 }
 
-// properties are librdkafka's settings. A later one replaces an earlier one.
-type properties map[string]string
-
-func (p properties) set(key, value string) {
-	// With both of a setting's names in one map, either might win.
-	switch key {
-	case "metadata.broker.list":
-		key = brokersProperty
-	case "sasl.mechanism":
-		key = "sasl.mechanisms"
+// tokenSource returns nil if no flag names one. A flag implies the mechanism, but
+// not the protocol: whether a token may travel in the clear is for the user to say.
+func (f *connectionFlags) tokenSource(merged kafkaProperties) (oauth.Source, error) {
+	if f.TokenCommand == "" && f.TokenFile == "" {
+		return nil, nil
 	}
-	p[key] = value
-}
-
-type propertyPair struct{ key, value string }
-
-// parsePair keeps the text out of its error: it may be a password.
-func parsePair(text string) (propertyPair, error) {
-	key, value, found := strings.Cut(text, "=")
-	key = strings.TrimSpace(key)
-	if !found || key == "" {
-		return propertyPair{}, errors.New("expected KEY=VALUE")
+	merged[mechanismProperty] = cmp.Or(merged[mechanismProperty], "OAUTHBEARER")
+	switch {
+	case f.TokenCommand != "" && f.TokenFile != "":
+		return nil, usageErrorf("give --oauth-token-command or --oauth-token-file, not both")
+	case !strings.HasPrefix(strings.ToLower(merged["security.protocol"]), "sasl_"):
+		return nil, usageErrorf("a token needs -X security.protocol=sasl_ssl, or sasl_plaintext")
+	case !strings.EqualFold(merged[mechanismProperty], "OAUTHBEARER"):
+		return nil, usageErrorf("a token needs %s=OAUTHBEARER, not %s", mechanismProperty, printable(merged[mechanismProperty]))
+	case f.TokenCommand != "":
+		return token.FromCommand(f.TokenCommand, f.Timeout), nil
 	}
-	return propertyPair{key, strings.TrimSpace(value)}, nil
-}
-
-// Decode refuses "-X sasl.password secret" before kong can quote the secret as a stray argument.
-func (p *propertyPair) Decode(ctx *kong.DecodeContext) (err error) {
-	*p, err = parsePair(ctx.Scan.Pop().String())
-	return err
-}
-
-// readVariables takes SEENLOG_X_SASL_PASSWORD as sasl.password, and so on.
-func (p properties) readVariables(environ []string) {
-	toKey := strings.NewReplacer("__", "_", "_", ".")
-	brokers := ""
-	for _, variable := range environ {
-		name, value, _ := strings.Cut(variable, "=")
-		if key, ok := strings.CutPrefix(name, propertyPrefix); ok && value != "" {
-			p.set(toKey.Replace(strings.ToLower(key)), value)
-		} else if name == brokersVariable {
-			brokers = value
-		}
-	}
-	if brokers != "" {
-		p.set(brokersProperty, brokers)
-	}
-}
-
-// readFile reads kcat's format, which is not Java's: a backslash is
-// an ordinary character, except that \: and \= stand for : and =.
-func (p properties) readFile(path string) error {
-	file, err := os.Open(path)
+	source, err := token.FromFile(f.TokenFile)
 	if err != nil {
-		return err
+		return nil, exitError{exitUsage, err}
 	}
-	defer file.Close()
-
-	unescape := strings.NewReplacer(`\:`, ":", `\=`, "=")
-	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
-	for number := 1; lines.Scan(); number++ {
-		line := strings.TrimSpace(lines.Text())
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		pair, err := parsePair(unescape.Replace(line))
-		if err != nil {
-			return fmt.Errorf("%s, line %d: %w", path, number, err)
-		}
-		p.set(pair.key, pair.value)
-	}
-	if err := lines.Err(); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
+	return source, nil
 }

@@ -24,7 +24,7 @@ func writeFile(t *testing.T, content string) string {
 func parseConnection(t *testing.T, args ...string) connection {
 	t.Helper()
 	var flags connectionFlags
-	if _, err := kong.Must(&flags).Parse(args); err != nil {
+	if _, err := kong.Must(&flags, kong.Vars{"driver": defaultDriver}).Parse(args); err != nil {
 		t.Fatal(err)
 	}
 	conn, err := flags.connection(newConsole(nil, nil, t.Output()))
@@ -78,6 +78,7 @@ func TestUsageErrors(t *testing.T) {
 		"from 1 to 1000000000":           {"--capacity=1000000001"},
 		"9999999 partitions":             {"--partitions=9999999"},
 		"line 2: expected KEY=VALUE":     {"-F", writeFile(t, "a=b\nhunter2\n")},
+		"CR alone":                       {"-F", writeFile(t, "# login\rsasl.password=hunter2\r")},
 		"no such file":                   {"-F", filepath.Join(t.TempDir(), "missing")},
 		"acks":                           {"-X", "acks=0", "-X", "sasl.password=hunter2"},
 		"not a Kafka topic name":         {"-t", "a b"},
@@ -86,6 +87,12 @@ func TestUsageErrors(t *testing.T) {
 		"--timeout":                      {"--timeout=0s"},
 		"--lease-term":                   {"--lease-term=31s"},
 		"--partitions":                   {"--partitions=0"},
+		"--require-id needs --key":       {"--require-id"},
+		"not both":                       {"--oauth-token-file=a", "--oauth-token-command=echo hunter2"},
+		"security.protocol=sasl_ssl":     {"--oauth-token-command=echo hunter2"},
+		"OAUTHBEARER, not PLAIN":         {"--oauth-token-file=a", "-X", "security.protocol=sasl_ssl", "-X", "sasl.mechanism=PLAIN"},
+		"the token alone":                {"--oauth-token-file", writeFile(t, "Bearer hunter2"), "-X", "security.protocol=sasl_ssl"},
+		"that franz-go is given":         {"--driver=franz-go", "-X", "sasl.pasword=hunter2"},
 		"--key":                          {"--key="},
 	} {
 		r := seenlog(t, append([]string{"filter", "-b", "127.0.0.1:1", "-t", "seen"}, args...)...)

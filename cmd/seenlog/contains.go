@@ -3,7 +3,7 @@ package main
 import "context"
 
 type containsCmd struct {
-	idArguments
+	idQuestion
 	topicFlags
 	windowFlags
 }
@@ -11,13 +11,14 @@ type containsCmd struct {
 func (*containsCmd) Help() string {
 	return `Prints "seen" or "absent" for each ID, and writes nothing. Exits with 0 if all were seen, and with 1 if any was not.
 
-Example:
+Examples:
 
-	seenlog contains -b localhost:9092 -t seen-orders order-17 order-18`
+	seenlog contains -b localhost:9092 -t seen-orders order-17 order-18
+	seenlog contains -b localhost:9092 -t seen-events --parts /shop/eu 17`
 }
 
 func (c *containsCmd) Run(ctx context.Context, con *console) error {
-	ids, err := c.ids()
+	texts, err := c.texts()
 	if err != nil {
 		return err
 	}
@@ -27,6 +28,6 @@ func (c *containsCmd) Run(ctx context.Context, con *console) error {
 	}
 	defer closeRepository(con, repo)
 
-	answers, err := c.askEach(ctx, con, repo, ids, repo.Contains)
-	return c.answer(con, answers, "seen", "absent", err)
+	answers, err := c.askEach(ctx, con, repo, texts, idStore.Contains)
+	return c.answer(con, texts, answers, "seen", "absent", err)
 }

@@ -3,14 +3,15 @@ package main
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/seenlog/seenlog/kafkatest"
 )
 
 type devCmd struct {
-	Port   uint16         `default:"9092" help:"The port on 127.0.0.1; 0 picks a free one."`
-	Create map[string]int `placeholder:"TOPIC=PARTITIONS" help:"Create a topic, such as one for relay to read; repeatable."`
+	Port   uint16     `default:"9092" help:"The port on 127.0.0.1; 0 picks a free one."`
+	Create []keyValue `sep:";" placeholder:"TOPIC=PARTITIONS" help:"Create a topic, such as one for relay to read; repeatable."`
 }
 
 func (*devCmd) Help() string {
@@ -23,17 +24,20 @@ Example:
 }
 
 func (c *devCmd) Run(ctx context.Context, con *console) error {
-	for topic, partitions := range c.Create {
-		if partitions < 1 {
-			return usageErrorf("--create %s: a topic needs at least one partition", topic)
+	topics := map[string]int{}
+	for topic, text := range lastOfEach(c.Create) {
+		partitions, err := strconv.Atoi(text)
+		if err != nil || partitions < 1 {
+			return usageErrorf("--create %s: a topic needs at least one partition, not %s", topic, printable(text))
 		}
+		topics[topic] = partitions
 	}
 	broker, err := kafkatest.Start(kafkatest.WithPort(int(c.Port)))
 	if err != nil {
 		return fmt.Errorf("%w; choose another --port, or 0 for a free one", err)
 	}
 	defer broker.Close()
-	for topic, partitions := range c.Create {
+	for topic, partitions := range topics {
 		if err := broker.CreateTopic(topic, partitions); err != nil {
 			return err
 		}

@@ -1,33 +1,51 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/seenlog/seenlog/internal/cli/doctor"
 )
 
 type doctorCmd struct {
-	JSON bool `help:"Print one JSON object."`
+	JSON   bool          `help:"Print one JSON object."`
+	Window time.Duration `env:"SEENLOG_WINDOW" placeholder:"DURATION" help:"How late a duplicate can arrive, such as 24h; a shorter window is a fault."`
 	topicFlags
+	scopeFlags
 	windowFlags
+	sharingFlags
 }
 
 func (*doctorCmd) Help() string {
-	return `Checks reachability, rights, cleanup policy, compaction lag, retention, replication and the window that the capacity buys, and gives the fix for each finding. It changes nothing. Run it with the replicas' credentials, --capacity and --ttl. Exits with 1 if it finds a fault; warnings alone give 0.
+	return `Checks reachability, rights, cleanup policy, compaction lag, retention, replication, the window, and whether consumer groups share their IDs, and gives the fix for each finding. It changes nothing. Run it with the replicas' credentials, --capacity, --ttl and any -X max.poll.interval.ms. Exits with 1 if it finds a fault; warnings alone give 0.
 
 Example:
 
-	seenlog doctor -b localhost:9092 -t seen-orders --capacity 5000000 --ttl 24h`
+	seenlog doctor -b localhost:9092 -t seen-orders --capacity 5000000 --ttl 24h --window 12h`
 }
 
 func (c *doctorCmd) Run(ctx context.Context, con *console) error {
-	cfg, err := c.config(con, c.windowFlags)
+	merged, err := c.properties()
 	if err != nil {
 		return err
 	}
-	report, err := doctor.Examine(ctx, existingTopic(cfg), doctor.Window{Capacity: c.Capacity, TTL: c.TTL})
+	setup, err := c.setup(merged)
+	if err != nil {
+		return err
+	}
+	conn, err := c.connectionWith(con, merged)
+	if err != nil {
+		return err
+	}
+	cfg, err := c.configWith(conn, c.windowFlags)
+	if err != nil {
+		return err
+	}
+	report, err := doctor.Examine(ctx, existingTopic(cfg), setup)
 	if err != nil {
 		return err
 	}
@@ -35,6 +53,23 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	return errAnswerIsNo
+}
+
+// setup takes max.poll.interval.ms out of the properties: it describes the consumers, not doctor's own client.
+func (c *doctorCmd) setup(merged kafkaProperties) (doctor.Setup, error) {
+	const pollProperty, kafkasDefault = "max.poll.interval.ms", "300000"
+	interval, err := strconv.ParseInt(cmp.Or(merged[pollProperty], kafkasDefault), 10, 32)
+	switch {
+	case err != nil || interval < 1:
+		return doctor.Setup{}, usageErrorf("%s must be a number of milliseconds, not %s", pollProperty, printable(merged[pollProperty]))
+	case c.Window < 0:
+		return doctor.Setup{}, usageErrorf("--window must be above zero, not %s", c.Window)
+	}
+	delete(merged, pollProperty)
+	return doctor.Setup{
+		Capacity: c.Capacity, TTL: c.TTL, Window: c.Window, MaxPollInterval: time.Duration(interval) * time.Millisecond,
+		Scope: string(c.Scope), SharedState: c.SharedState,
+	}, nil
 }
 
 func (c *doctorCmd) print(con *console, report doctor.Report) error {

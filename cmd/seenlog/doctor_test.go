@@ -3,7 +3,6 @@ package main
 import (
 	"os"
 	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,15 +18,18 @@ func TestDoctorExitsWithOneOnlyForAFault(t *testing.T) {
 	topic := newStateTopic(t)
 	want := func(code int, part string, args ...string) {
 		t.Helper()
-		if r := topic.run(t, "doctor", args...); r.code != code || !strings.Contains(r.stdout, part) {
-			t.Errorf("doctor %q: got %+v, want exit code %d and %q", args, r, code, part)
-		}
+		topic.run(t, "doctor", args...).expectPart(t, code, part)
 	}
 	want(exitNo, "does not exist")
 	topic.run(t, "add", "-q", "a").expect(t, exitOK, "")
 	want(exitOK, "warning  replication")
 	want(exitNo, "--add-config 'retention.ms=720000000'", "--ttl=200h")
 	want(exitOK, `{"topic":"seen","healthy":true,"ids_per_second":`, "--json")
+
+	want(exitOK, "the TTL of 4m50s is less than the 5m0s after which a rebalance", "--ttl=290s")
+	want(exitOK, "less than the 20m0s after", "--ttl=10m", "-X", "max.poll.interval.ms=1200000", "--driver=franz-go")
+	want(exitNo, "less than the window of 24h0m0s", "--ttl=1h", "--window=24h")
+	want(exitUsage, "milliseconds", "-X", "max.poll.interval.ms=5m")
 
 	stopped := kafkatest.New(t)
 	topic = stateTopic{"-b", stopped.Brokers()[0], "-t", "seen"}

@@ -9,9 +9,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
-	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/repository"
 )
 
 // Scripts depend on these, and docs/cli.md lists them.
@@ -81,7 +79,7 @@ func (c *console) exitCode(ctx context.Context, err error) int {
 	case errors.As(err, &coded):
 		c.report(err)
 		return coded.code
-	case kafkaclient.HasCode(err, kafka.ErrInvalidArg): // librdkafka refused a property
+	case errors.Is(err, repository.ErrInvalidConfig), isRefusedProperty(err):
 		c.report(err)
 		return exitUsage
 	default:

@@ -6,19 +6,23 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 
+	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/internal/cli/filter"
 )
 
 type filterCmd struct {
-	Files []string `arg:"" optional:"" name:"file" help:"Files to read in order; none, or -, means standard input."`
-	Key   *string  `short:"k" placeholder:"FIELD" help:"Read JSON lines, and take the ID from this field; dots lead into objects."`
-	Quiet bool     `short:"q" help:"Print no summary."`
+	Files     []string `arg:"" optional:"" name:"file" help:"Files to read in order; none, or -, means standard input."`
+	Key       []string `short:"k" sep:"none" placeholder:"FIELD" help:"Read JSON lines, and take the ID from this field, such as order.id or items.0.id; repeat it for an ID of several parts."`
+	RequireID bool     `name:"require-id" help:"Stop at a record without an ID, instead of printing it."`
+	AsLines   bool     `help:"Read even what looks like an archive or a JSON document as lines."`
+	Quiet     bool     `short:"q" help:"Print no summary."`
 	repositoryFlags
 }
 
 func (*filterCmd) Help() string {
-	return `Lines come out in input order. An ID is added only after its line is written, so a killed filter loses nothing. Blank lines and records without the key always pass through.
+	return `Lines come out in input order. An ID is added only after its line is written, so a killed filter loses nothing. Blank lines pass through, and so do records without the key unless you give --require-id. Input may be in gzip or bzip2.
 
 Examples:
 
@@ -27,12 +31,12 @@ Examples:
 }
 
 func (c *filterCmd) Run(ctx context.Context, con *console) error {
-	var key filter.Key
-	if c.Key != nil {
-		var err error
-		if key, err = filter.ParseKey(*c.Key); err != nil {
-			return usageErrorf("--key: %w", err)
-		}
+	opts, err := c.options(con)
+	if err != nil {
+		return err
+	}
+	if con.out == os.Stdout && stdoutWasClosed() {
+		return errors.New("standard output is closed, so the lines would be marked and lost; to discard them on purpose, use >/dev/null")
 	}
 	inputs, err := c.inputs(con)
 	if err != nil {
@@ -44,12 +48,31 @@ func (c *filterCmd) Run(ctx context.Context, con *console) error {
 	}
 	defer closeRepository(con, repo)
 
-	summary, err := filter.Run(ctx, repo, key, inputs, con.out)
+	store, err := c.within(repo)
+	if err != nil {
+		return err
+	}
+	summary, err := filter.Run(ctx, store, opts, inputs, con.out)
 	c.summarise(con, summary)
 	if _, bad := errors.AsType[*filter.InputError](err); bad {
 		return exitError{exitBadInput, err}
 	}
 	return err
+}
+
+func (c *filterCmd) options(con *console) (filter.Options, error) {
+	opts := filter.Options{RequireID: c.RequireID, AsLines: c.AsLines, Warn: func(message string) { con.notef("%s", message) }}
+	if c.RequireID && len(c.Key) == 0 {
+		return opts, usageErrorf("--require-id needs --key: without one, every line is its own ID")
+	}
+	for _, path := range c.Key {
+		part, err := eventid.FromJSON(path)
+		if err != nil {
+			return opts, usageErrorf("--key: %w", err)
+		}
+		opts.Key = append(opts.Key, part)
+	}
+	return opts, nil
 }
 
 // inputs checks every file first, so that a mistyped name prints nothing and creates no topic.
@@ -97,8 +120,8 @@ func (c *filterCmd) summarise(con *console, s filter.Summary) {
 		}
 		con.notef("%s", text)
 	}
-	if c.Key != nil && s.WithoutID > 0 && s.New+s.Duplicates == 0 {
-		con.notef(`no record had an ID at --key %s; case matters, and a dot in a name is written \.`, printable(*c.Key))
+	if len(c.Key) > 0 && s.WithoutID > 0 && s.New+s.Duplicates == 0 {
+		con.notef(`no record had an ID at --key %s; case matters, and a dot in a name is written \.`, strings.Join(c.Key, " --key "))
 	}
 	if s.Unstored > 0 {
 		con.notef("%s may be printed again: Kafka did not confirm the add", count(s.Unstored, "line"))

@@ -33,6 +33,34 @@ func TestFilterByKey(t *testing.T) {
 	topic.filter(t, first, "--key", "order.ID").expectFailure(t, exitOK, "no record had an ID at --key order.ID")
 }
 
+func TestAnIDOfSeveralPartsCanBeNamed(t *testing.T) {
+	t.Parallel()
+	topic := newStateTopic(t)
+	const eu, us = `{"source":"e,u","m":[{"id":1}]}` + "\n", `{"source":"us","m":[{"id":1}]}` + "\n"
+	key := []string{"--key=source", "-k", "m.0.id"}
+	topic.filter(t, eu+us+eu, key...).expect(t, exitOK, eu+us)
+	topic.run(t, "why", "--parts", "e,u", "json:1").expectPart(t, exitOK, "seen: ")
+	topic.run(t, "contains", "--parts", "e,u", "1").expectFailure(t, exitNo, "write it as json:1")
+	topic.run(t, "remove", "--parts", "--base64", "dXM=", "anNvbjox").expectPart(t, exitOK, "removed\t\"json:\\x1f2:us")
+	topic.run(t, "add", "-q", "--parts", "e,u", "json:1").expect(t, exitNo, "")
+	topic.filter(t, eu+us, key...).expect(t, exitOK, us)
+}
+
+func TestRecordsWithoutAnIDAreCountedOrRefused(t *testing.T) {
+	t.Parallel()
+	const good, lacking = `{"id":"a"}` + "\n", `{"ID":"b","at":1}` + "\n"
+	r := newStateTopic(t).filter(t, good+lacking+lacking, "--key=id")
+	r.expect(t, exitOK, good+lacking+lacking)
+	if want := `seenlog: standard input, line 2: no field "id"; found "ID", "at"; lines without an ID pass through, unless you give --require-id
+seenlog: 3 lines: 1 new, 0 duplicates, 2 without an ID
+`; r.stderr != want {
+		t.Errorf("got %q, want %q", r.stderr, want)
+	}
+	r = newStateTopic(t).filter(t, good+"\n"+lacking+good, "--key=id", "--require-id")
+	r.expect(t, exitBadInput, good+"\n")
+	r.expectFailure(t, exitBadInput, `line 3: no field "id"`)
+}
+
 func TestFilterRefusesToReadItsOutput(t *testing.T) {
 	path := writeFile(t, "\n")
 	out, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)

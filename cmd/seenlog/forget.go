@@ -4,12 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/seenlog/seenlog/cutreader"
-	"github.com/seenlog/seenlog/internal/cli/inspect"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -20,10 +16,20 @@ type forgetCmd struct {
 	List  bool   `help:"Print each ID too."`
 	JSON  bool   `help:"Print JSON, an object on each line."`
 	topicFlags
+	scopeFlags
+}
+
+// cutPoint is a barrier cut, with the state topic's offsets in it.
+type cutPoint struct {
+	group       string
+	epoch       int64
+	triggeredAt time.Time
+	offsets     map[int32]int64
 }
 
 type forgetSummary struct {
 	Topic      string        `json:"topic"`
+	Scope      scopeName     `json:"scope,omitempty"`
 	DryRun     bool          `json:"dry_run"`
 	Since      time.Time     `json:"since,omitzero"`
 	Group      string        `json:"group,omitempty"`
@@ -43,7 +49,7 @@ type offsetRange struct {
 }
 
 func (*forgetCmd) Help() string {
-	return `Removes every ID that was added after a point, so that a rewound consumer handles those events again. Stop the consumers first. Without --yes it only shows what it would do.
+	return `Removes every ID that was added after a point, so that a rewound consumer handles those events again. It keeps to the IDs of --scope, and without that to the IDs that have no scope. Stop the consumers first. Without --yes it only shows what it would do.
 
 Examples:
 
@@ -52,15 +58,15 @@ Examples:
 }
 
 func (c *forgetCmd) Run(ctx context.Context, con *console) error {
-	summary := forgetSummary{Topic: c.Topic, DryRun: !c.Yes}
+	summary := forgetSummary{Topic: c.Topic, Scope: c.Scope, DryRun: !c.Yes}
 	opts := repository.ForgetOptions{DryRun: !c.Yes}
-	var cut cutreader.Cut
+	var cut cutPoint
 	var err error
 	switch {
 	case c.Cut != "":
 		cut, err = c.findCut(ctx, con)
-		opts.Offsets, summary.Group, summary.Epoch = cut.Offsets(c.Topic), cut.Group, &cut.Epoch
-		summary.point = fmt.Sprintf("after cut %s:%d", printable(cut.Group), cut.Epoch)
+		opts.Offsets, summary.Group, summary.Epoch = cut.offsets, cut.group, &cut.epoch
+		summary.point = fmt.Sprintf("after cut %s:%d", printable(cut.group), cut.epoch)
 	case c.Since != "":
 		opts.Since, err = parseSince(c.Since, time.Now())
 		summary.Since, summary.point = opts.Since, "since "+formatTime(opts.Since)
@@ -82,7 +88,7 @@ func (c *forgetCmd) Run(ctx context.Context, con *console) error {
 	forgotten, err := c.forget(ctx, con, opts)
 	switch {
 	case errors.Is(err, repository.ErrBadPoint):
-		return usageErrorf("%w\nthe cut must cover the whole state topic; or go by its time, with --since %s", err, formatTime(cut.TriggeredAt))
+		return usageErrorf("%w\nthe cut must cover the whole state topic; or go by its time, with --since %s", err, formatTime(cut.triggeredAt))
 	case err != nil:
 		if c.Yes && forgotten.To != nil {
 			con.notef("stopped after %s; it is safe to run this again, from the same point: %s", count(forgotten.IDs, "ID"), summary.point)
@@ -90,31 +96,6 @@ func (c *forgetCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	return c.report(con, summary, forgotten)
-}
-
-// findCut takes what follows the last colon for an epoch if it is a number. A
-// group whose own name ends so is written with one more colon after it.
-func (c *forgetCmd) findCut(ctx context.Context, con *console) (cutreader.Cut, error) {
-	cfg, err := c.config(con)
-	if err != nil {
-		return cutreader.Cut{}, err
-	}
-	group, epoch := strings.TrimSuffix(c.Cut, ":"), cutreader.AllEpochs
-	if colon := strings.LastIndexByte(c.Cut, ':'); colon >= 0 {
-		if number, err := strconv.ParseUint(c.Cut[colon+1:], 10, 63); err == nil {
-			group, epoch = c.Cut[:colon], int64(number)
-		}
-	}
-	cuts, err := inspect.Cuts(ctx, existingTopic(cfg), group, cutreader.AllEpochs)
-	if err != nil {
-		return cutreader.Cut{}, err
-	}
-	for i := len(cuts) - 1; i >= 0; i-- {
-		if epoch == cutreader.AllEpochs || cuts[i].Epoch == epoch {
-			return cuts[i], nil
-		}
-	}
-	return cutreader.Cut{}, usageErrorf(`there is no complete cut %s; "seenlog cuts GROUP" lists a group's`, printable(c.Cut))
 }
 
 func (c *forgetCmd) forget(ctx context.Context, con *console, opts repository.ForgetOptions) (repository.Forgotten, error) {
@@ -128,7 +109,11 @@ func (c *forgetCmd) forget(ctx context.Context, con *console, opts repository.Fo
 		return repository.Forgotten{}, err
 	}
 	defer closeRepository(con, repo)
-	return repo.Forget(ctx, opts)
+	store, err := c.within(repo)
+	if err != nil {
+		return repository.Forgotten{}, err
+	}
+	return store.Forget(ctx, opts)
 }
 
 func (c *forgetCmd) report(con *console, summary forgetSummary, forgotten repository.Forgotten) error {
@@ -145,6 +130,9 @@ func (c *forgetCmd) report(con *console, summary forgetSummary, forgotten reposi
 	ids := count(summary.IDs, "ID")
 	if summary.UpperBound {
 		ids = "up to " + ids
+	}
+	if c.Scope != "" {
+		ids += " of scope " + printable(string(c.Scope))
 	}
 	if c.Yes {
 		return con.printf("forgot %s added %s\n", ids, summary.point)

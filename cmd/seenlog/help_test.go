@@ -6,8 +6,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/alecthomas/kong"
 )
 
 func visibleCommands() (names []string) {
@@ -40,17 +38,23 @@ func TestVersion(t *testing.T) {
 	}
 }
 
-func TestReferenceNamesEveryCommandAndSharedFlag(t *testing.T) {
+func TestReferenceNamesEveryCommandFlagAndVariable(t *testing.T) {
 	reference, err := os.ReadFile("../../docs/cli.md")
 	if err != nil {
 		t.Fatal(err)
 	}
+	parser, err := newParser(&commands{})
+	if err != nil {
+		t.Fatal(err)
+	}
 	wanted := visibleCommands()
-	for _, flag := range kong.Must(&filterCmd{}, kong.NoDefaultHelp()).Model.Flags {
-		wanted = append(append(wanted, "--"+flag.Name), flag.Envs...)
+	for _, command := range parser.Model.Children {
+		for _, flag := range command.Flags {
+			wanted = append(append(wanted, "--"+flag.Name), flag.Envs...)
+		}
 	}
 	for _, name := range wanted {
-		if !strings.Contains(string(reference), "`"+name) {
+		if !regexp.MustCompile("`" + name + "[` ]").Match(reference) {
 			t.Errorf("docs/cli.md lacks %s", name)
 		}
 	}

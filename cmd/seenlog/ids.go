@@ -2,40 +2,62 @@ package main
 
 import (
 	"context"
+	"encoding/base64"
+	"encoding/json"
 	"slices"
 
-	"github.com/seenlog/seenlog/internal/cli/filter"
+	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/repository"
 )
 
-// idArguments are what add, contains and remove have in common.
+// jsonPrefix starts the ID of a JSON value that is not a string.
+const jsonPrefix = "json:"
+
+// idArguments name IDs, also those that a shell cannot pass as they are.
 type idArguments struct {
-	IDs   []string `arg:"" name:"id" help:"The IDs; put -- before any that starts with a dash."`
-	Quiet bool     `short:"q" help:"Print nothing; the exit code is the answer."`
+	IDs    []string `arg:"" name:"id" help:"The IDs; put -- before any that starts with a dash."`
+	Parts  bool     `help:"The arguments are the parts of one ID, in the order of filter's or relay's flags."`
+	Base64 bool     `name:"base64" help:"Each argument is in base64, as in id_base64."`
 }
 
-// ids returns the IDs as filter would store them.
-func (a *idArguments) ids() ([]string, error) {
-	ids := make([]string, len(a.IDs))
-	for i, text := range a.IDs {
-		if text == "" {
+// texts returns the IDs that the arguments name, before FitID.
+func (a *idArguments) texts() ([]string, error) {
+	texts := slices.Clone(a.IDs)
+	for i := range texts {
+		if a.Base64 {
+			decoded, err := base64.StdEncoding.DecodeString(texts[i])
+			if err != nil {
+				return nil, usageErrorf("ID number %d: %w", i+1, err)
+			}
+			texts[i] = string(decoded)
+		}
+		if texts[i] == "" {
 			return nil, usageErrorf("ID number %d is empty", i+1)
 		}
-		ids[i] = repository.FitID(text)
 	}
-	return ids, nil
+	if a.Parts {
+		return []string{eventid.Join(texts...)}, nil
+	}
+	return texts, nil
+}
+
+// idQuestion is what add, contains and remove have in common.
+type idQuestion struct {
+	idArguments
+	Quiet bool `short:"q" help:"Print nothing; the exit code is the answer."`
+	scopeFlags
 }
 
 // answer prints a line for each answer, and returns errAnswerIsNo unless all are yes.
 // If failure cut the answers short, it prints those that there are and returns failure.
-func (a *idArguments) answer(con *console, answers []bool, yes, no string, failure error) error {
+func (q *idQuestion) answer(con *console, texts []string, answers []bool, yes, no string, failure error) error {
 	for i, answer := range answers {
 		word := no
 		if answer {
 			word = yes
 		}
-		if !a.Quiet {
-			if err := con.printf("%s\t%s\n", word, printable(a.IDs[i])); err != nil {
+		if !q.Quiet {
+			if err := con.printf("%s\t%s\n", word, printable(texts[i])); err != nil {
 				return err
 			}
 		}
@@ -46,28 +68,42 @@ func (a *idArguments) answer(con *console, answers []bool, yes, no string, failu
 	return failure
 }
 
-// hintAtNumber helps someone who looks for a JSON number under the ID of a string.
-func (a *idArguments) hintAtNumber(ctx context.Context, con *console, repo *repository.Repository, missing string) {
-	id := repository.FitID(filter.JSONPrefix + missing)
-	if seen, err := repo.Contains(ctx, id); err == nil && seen && !a.Quiet {
-		con.notef("filter --key has seen %s as a JSON value that is not a string; its ID is %s", printable(missing), printable(id))
-	}
-}
-
 // askEach puts a question about each ID in turn, and stops at the first error.
-func (a *idArguments) askEach(ctx context.Context, con *console, repo *repository.Repository, ids []string,
-	ask func(context.Context, string) (bool, error),
+func (q *idQuestion) askEach(ctx context.Context, con *console, repo *repository.Repository, texts []string,
+	ask func(idStore, context.Context, string) (bool, error),
 ) ([]bool, error) {
+	store, err := q.within(repo)
+	if err != nil {
+		return nil, err
+	}
 	var answers []bool
-	for _, id := range ids {
-		present, err := ask(ctx, id)
+	for _, text := range texts {
+		present, err := ask(store, ctx, repository.FitID(text))
 		if err != nil {
 			return answers, err
 		}
-		if !present {
-			a.hintAtNumber(ctx, con, repo, id)
+		if !present && !q.Quiet {
+			q.hintAtNumber(ctx, con, store, text)
 		}
 		answers = append(answers, present)
 	}
 	return answers, nil
+}
+
+// hintAtNumber helps someone who looks for a JSON number under the ID of a string.
+func (a *idArguments) hintAtNumber(ctx context.Context, con *console, store idStore, missing string) {
+	if a.Parts {
+		a.hintAtParts(con)
+		return
+	}
+	id := repository.FitID(jsonPrefix + missing)
+	if seen, err := store.Contains(ctx, id); err == nil && seen {
+		con.notef("filter --key has seen %s as a JSON value that is not a string; its ID is %s", printable(missing), printable(id))
+	}
+}
+
+func (a *idArguments) hintAtParts(con *console) {
+	if i := slices.IndexFunc(a.IDs, func(part string) bool { return json.Valid([]byte(part)) }); a.Parts && i >= 0 {
+		con.notef("if the part %s is a JSON value that is not a string, write it as %s", printable(a.IDs[i]), printable(jsonPrefix+a.IDs[i]))
+	}
 }

@@ -13,7 +13,6 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
 // commands is the whole command line.
@@ -26,7 +25,7 @@ type commands struct {
 	Add      addCmd      `cmd:"" group:"ids" help:"Mark IDs as seen, and say which were new."`
 	Contains containsCmd `cmd:"" group:"ids" help:"Say whether IDs have been seen."`
 	Remove   removeCmd   `cmd:"" group:"ids" help:"Forget some IDs."`
-	Clear    clearCmd    `cmd:"" group:"ids" help:"Forget all IDs."`
+	Clear    clearCmd    `cmd:"" group:"ids" help:"Forget all IDs, in every scope."`
 	Stats    statsCmd    `cmd:"" group:"ids" help:"Show how many IDs the topic holds."`
 
 	Forget forgetCmd `cmd:"" group:"operate" help:"Forget the IDs added after a time or a cut, to reprocess."`
@@ -55,21 +54,7 @@ func run(ctx context.Context, args []string, con *console) int {
 		args = slices.Concat(args[1:], []string{"--help"})
 	}
 	answered := false // by --help or --version, which kong prints while it parses
-	parser, err := kong.New(&commands{},
-		kong.Name("seenlog"),
-		kong.Description("Share seen message IDs between processes, with Kafka as the only infrastructure."),
-		kong.Writers(con.out, con.err),
-		kong.Exit(func(int) { answered = true }),
-		kong.Vars{"version": version()},
-		kong.KindMapper(reflect.String, kong.MapperFunc(decodeVerbatim)),
-		kong.HelpOptions{Compact: true, WrapUpperBound: 110},
-		kong.Groups{
-			"dedupe": "Deduplicate", "ids": "Ask and tell", "operate": "Operate", "try": "Try it out",
-			"connection": "Connection flags", "repository": "Repository flags", "creation": "Flags for creating a missing state topic",
-		},
-		kong.BindFor(ctx),
-		kong.Bind(con),
-	)
+	parser, err := newParser(&commands{}, kong.Writers(con.out, con.err), kong.Exit(func(int) { answered = true }), kong.BindFor(ctx), kong.Bind(con))
 	if err != nil {
 		return con.exitCode(ctx, err)
 	}
@@ -80,7 +65,23 @@ func run(ctx context.Context, args []string, con *console) int {
 	case err != nil:
 		return con.exitCode(ctx, usageErrorf("%w (see --help)", err))
 	}
+	warnOfRepeats(con, parsed)
 	return con.exitCode(ctx, parsed.Run())
+}
+
+func newParser(model any, options ...kong.Option) (*kong.Kong, error) {
+	return kong.New(model, append(options,
+		kong.Name("seenlog"),
+		kong.Description("Share seen message IDs between processes, with Kafka as the only infrastructure."),
+		kong.Vars{"version": version(), "driver": defaultDriver},
+		kong.KindMapper(reflect.String, kong.MapperFunc(decodeVerbatim)),
+		kong.HelpOptions{Compact: true, WrapUpperBound: 110},
+		kong.Groups{
+			"dedupe": "Deduplicate", "ids": "Ask and tell", "operate": "Operate", "try": "Try it out",
+			"id": "Flags for a record's ID", "connection": "Connection flags", "repository": "Repository flags",
+			"creation": "Flags for creating a missing state topic",
+		},
+	)...)
 }
 
 // unsetEmptyVariables makes SEENLOG_TTL= mean the default, as templates and compose files expect.
@@ -108,6 +109,5 @@ func version() string {
 	if build, ok := debug.ReadBuildInfo(); ok {
 		release = build.Main.Version
 	}
-	_, librdkafka := kafka.LibraryVersion()
-	return fmt.Sprintf("seenlog %s (%s, librdkafka %s)", release, runtime.Version(), librdkafka)
+	return fmt.Sprintf("seenlog %s (%s, %s)", release, runtime.Version(), driverVersion())
 }

@@ -51,6 +51,14 @@ func (r result) expect(t *testing.T, code int, stdout string) {
 	}
 }
 
+// expectPart checks the exit code and a part of either stream.
+func (r result) expectPart(t *testing.T, code int, part string) {
+	t.Helper()
+	if r.code != code || !strings.Contains(r.stdout+r.stderr, part) {
+		t.Errorf("got %+v, want exit code %d and %q", r, code, part)
+	}
+}
+
 // expectFailure checks the exit code and a part of the message.
 func (r result) expectFailure(t *testing.T, code int, message string) {
 	t.Helper()

@@ -1,81 +1,80 @@
 package main
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"net"
+	"slices"
 	"strings"
 
-	"github.com/seenlog/seenlog/internal/cli/relay"
+	"github.com/alecthomas/kong"
+
+	"github.com/seenlog/seenlog/eventid"
 )
 
 type relayCmd struct {
-	From     string `required:"" placeholder:"TOPIC" help:"The topic to copy."`
-	To       string `required:"" placeholder:"TOPIC" help:"The topic to write; if missing, it is created with as many partitions."`
-	Group    string `required:"" placeholder:"GROUP" help:"The consumer group; relays that share it share the work."`
-	IDHeader string `name:"id-header" default:"event_id" placeholder:"NAME" help:"The header that holds a record's ID (default: event_id)."`
-	Listen   string `placeholder:"HOST:PORT" help:"Serve /metrics and /readyz here, such as 127.0.0.1:9464; by default, nothing listens."`
+	From   string `required:"" placeholder:"TOPIC" help:"The topic to copy."`
+	To     string `required:"" placeholder:"TOPIC" help:"The topic to write; if missing, it is created with as many partitions."`
+	Group  string `required:"" placeholder:"GROUP" help:"The consumer group; relays that share it share the work."`
+	Listen string `placeholder:"HOST:PORT" help:"Serve /metrics and /readyz here, such as 127.0.0.1:9464; by default, nothing listens."`
+
+	IDHeader   []string `group:"id" name:"id-header" sep:"none" placeholder:"NAME" help:"A header that is part of the ID; repeatable. With no part named, the ID is the header event_id."`
+	IDKey      bool     `group:"id" name:"id-key" help:"The record's key is part of the ID."`
+	IDField    []string `group:"id" name:"id-field" sep:"none" placeholder:"PATH" help:"A field of the JSON value that is part of the ID, such as order.id; repeatable."`
+	IDExact    bool     `group:"id" name:"id-exact" help:"Take the headers' bytes as they are, as binary numbers need; by default, text is trimmed."`
+	RequireID  bool     `group:"id" name:"require-id" help:"Stop at a record without an ID, instead of copying it."`
+	DeadLetter string   `group:"id" placeholder:"TOPIC" help:"With --require-id, put such a record in this topic, and go on."`
+
+	NeverRecreated bool `help:"Promise that the source is never deleted and created again, which Kafka before 2.8 cannot show."`
+	sharingFlags
 	repositoryFlags
 }
 
+// sharingFlags are for commands that look for a second consumer group.
+type sharingFlags struct {
+	SharedState bool `group:"repository" env:"SEENLOG_SHARED_STATE" help:"Several consumer groups share these IDs on purpose, so do not report it."`
+}
+
 func (*relayCmd) Help() string {
-	return `Copies keep their key, headers, timestamp and order within a partition. A record without the ID header is always copied. The relay runs until SIGINT or SIGTERM. Give each group a state topic of its own.
+	return `Copies keep their key, headers, timestamp and order within a partition. The ID's parts are joined in the order of their flags, and a record that lacks one is copied unless you give --require-id. The relay runs until SIGINT or SIGTERM. Give each group a state topic or a --scope of its own.
 
-Example:
+Examples:
 
-	seenlog relay -b localhost:9092 --topic orders-seen --from orders --to orders-unique --group orders-relay`
+	seenlog relay -b localhost:9092 --topic orders-seen --from orders --to orders-unique --group orders-relay
+	seenlog relay -b localhost:9092 -t seen --from events --to unique --group relay --id-header ce_source --id-header ce_id`
 }
 
 func (c *relayCmd) check() error {
 	switch {
-	case c.From == "" || c.To == "" || strings.TrimSpace(c.Group) == "" || c.IDHeader == "":
+	case c.From == "" || c.To == "" || strings.TrimSpace(c.Group) == "" || slices.Contains(c.IDHeader, ""):
 		return usageErrorf("--from, --to, --group and --id-header must not be empty")
 	case c.From == c.To || c.Topic == c.From || c.Topic == c.To:
 		return usageErrorf("--from, --to and --topic must be three different topics")
+	case c.DeadLetter != "" && !c.RequireID:
+		return usageErrorf("--dead-letter takes the records that --require-id refuses; give both")
+	case slices.Contains([]string{c.From, c.To, c.Topic}, c.DeadLetter):
+		return usageErrorf("--dead-letter must be a topic of its own")
 	}
 	return nil
 }
 
-func (c *relayCmd) Run(ctx context.Context, con *console) (err error) {
-	if err := c.check(); err != nil {
-		return err
-	}
-	conn, err := c.connection(con)
-	if err != nil {
-		return err
-	}
-	conn.kafka[brokersProperty] = strings.Join(conn.brokers, ",")
-
-	// A port that is taken should fail before a long replay, not after it.
-	var listener net.Listener
-	if c.Listen != "" {
-		if listener, err = net.Listen("tcp", c.Listen); err != nil {
-			return usageErrorf("--listen: %w", err)
+// idRule takes the parts in the order of their flags.
+func (c *relayCmd) idRule(parsed *kong.Context) (eventid.Rule, error) {
+	rule := eventid.Rule{Exact: c.IDExact}
+	headers, fields, key := c.IDHeader, c.IDField, c.IDKey
+	for _, step := range parsed.Path {
+		if step.Flag == nil {
+			continue
 		}
-		defer listener.Close()
+		switch name := step.Flag.Name; {
+		case name == "id-header":
+			rule.Parts, headers = append(rule.Parts, eventid.FromHeader(headers[0])), headers[1:]
+		case name == "id-key" && key:
+			rule.Parts, key = append(rule.Parts, eventid.FromKey()), false
+		case name == "id-field":
+			part, err := eventid.FromJSON(fields[0])
+			if err != nil {
+				return rule, usageErrorf("--id-field: %w", err)
+			}
+			rule.Parts, fields = append(rule.Parts, part), fields[1:]
+		}
 	}
-
-	repo, err := c.open(ctx, con)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, repo.Close()) }()
-	copier, err := relay.Open(ctx, relay.Config{
-		Kafka: conn.kafka, From: c.From, To: c.To, Group: c.Group, IDHeader: c.IDHeader,
-		Repository: repo, Timeout: conn.timeout, Logger: conn.logger,
-	})
-	if err != nil {
-		return fmt.Errorf("start the relay: %w", err)
-	}
-	if listener != nil {
-		defer relay.Monitor(listener, repo, copier.Consumer)()
-		con.notef("serving http://%s/metrics and /readyz", listener.Addr())
-	}
-
-	con.notef("copying %s to %s", printable(c.From), printable(c.To))
-	err = copier.Run(ctx)
-	stats := copier.Consumer.Stats()
-	con.notef("copied %s, dropped %s", count(stats.Handled, "record"), count(stats.Duplicates, "duplicate"))
-	return err
+	return rule, nil
 }

@@ -6,32 +6,60 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/kafkatest"
 )
 
-func TestRelayCopiesUntilItIsStopped(t *testing.T) {
-	t.Parallel()
+// relayAll relays the messages, and stops the relay once it has committed them all.
+func relayAll(t *testing.T, messages []*kafka.Message, flags ...string) (stateTopic, result) {
+	t.Helper()
 	broker := kafkatest.New(t)
 	if err := broker.CreateTopic("in", 1); err != nil {
 		t.Fatal(err)
 	}
-	records := recordtest.New(t, broker.Brokers())
-	records.Write("in", recordtest.Events(0, "a", "b", "a")...)
+	topic, records := stateTopic{"-b", broker.Brokers()[0], "-t", "seen"}, recordtest.New(t, broker.Brokers())
+	records.Write("in", messages...)
 
 	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
 	ended := make(chan result, 1)
 	go func() {
-		ended <- seenlogWith(ctx, "", "relay", "-b", broker.Brokers()[0], "-t", "seen", "--from", "in", "--to", "out", "--group", "g")
+		ended <- seenlogWith(ctx, "", topic.args("relay", append(flags, "--from=in", "--to=out", "--group=g")...)...)
 	}()
-	faketest.Eventually(t, "the commit", func() bool { return len(ended) > 0 || records.Committed("g", "in", 0) == 3 })
+	faketest.Eventually(t, "the commit", func() bool { return len(ended) > 0 || int(records.Committed("g", "in", 0)) == len(messages) })
 	stop()
-	got := <-ended
+	return topic, <-ended
+}
+
+func TestRelayCopiesUntilItIsStopped(t *testing.T) {
+	t.Parallel()
+	_, got := relayAll(t, recordtest.Events(0, "a", "b", "a"))
 	got.expect(t, exitOK, "")
-	if !strings.Contains(got.stderr, "copied 2 records, dropped 1 duplicate") || strings.Contains(got.stderr, "serving") {
+	if !strings.Contains(got.stderr, "copied 2 records, dropped 1 duplicate\n") || strings.Contains(got.stderr, "serving") {
 		t.Errorf("the relay said: %s", got.stderr)
 	}
+}
+
+func TestRelayJoinsThePartsInTheOrderOfTheirFlags(t *testing.T) {
+	t.Parallel()
+	event := func(source string) *kafka.Message {
+		return &kafka.Message{Key: []byte("k"), Value: []byte(`{"n":[7]}`), Headers: []kafka.Header{{Key: "source", Value: []byte(source)}, {Key: "id", Value: []byte("1")}}}
+	}
+	topic, got := relayAll(t, []*kafka.Message{event("eu"), event("eu "), event("eu"), {Value: []byte("{}")}},
+		"--id-header=source", "--id-field=n.0", "--id-key", "--id-header=id", "--id-exact", "--scope=s", "--driver=franz-go")
+	got.expectFailure(t, exitOK, "copied 3 records, dropped 1 duplicate; 1 record had no ID\n")
+	topic.run(t, "contains", "-q", "--scope=s", "--parts", "eu ", "json:7", "k", "1").expect(t, exitOK, "")
+}
+
+func TestRelayThatRequiresAnIDStopsOrSetsAside(t *testing.T) {
+	t.Parallel()
+	_, got := relayAll(t, recordtest.Events(0, "a"), "--id-header=id", "--require-id")
+	got.expectFailure(t, exitBadInput, `no header "id"; found "event_id"`)
+	_, got = relayAll(t, recordtest.Events(0, "a"), "--id-header=id", "--require-id", "--dead-letter=parked")
+	got.expectFailure(t, exitOK, "copied 0 records, dropped 0 duplicates; 1 record had no ID, and 1 went to parked\n")
 }
 
 func TestRelayRefusesBadFlagsBeforeItConnects(t *testing.T) {
@@ -45,6 +73,10 @@ func TestRelayRefusesBadFlagsBeforeItConnects(t *testing.T) {
 		"--from a --to a --group g":                                   "three different topics",
 		"--from a --to seen --group g":                                "three different topics",
 		"--from a --to b --group=":                                    "must not be empty",
+		"--from a --to b --group g --id-header=":                      "must not be empty",
+		"--from a --to b --group g --id-field=a..b":                   "--id-field",
+		"--from a --to b --group g --dead-letter d":                   "give both",
+		"--from a --to b --group g --require-id --dead-letter a":      "a topic of its own",
 		"--from a --to b":                                             "--group",
 		"--from a --to b --group g --listen 9464":                     "--listen",
 		"--from a --to b --group g --listen " + taken.Addr().String(): "in use",

@@ -3,7 +3,7 @@ package main
 import "context"
 
 type removeCmd struct {
-	idArguments
+	idQuestion
 	topicFlags
 	windowFlags
 }
@@ -17,7 +17,7 @@ Example:
 }
 
 func (c *removeCmd) Run(ctx context.Context, con *console) error {
-	ids, err := c.ids()
+	texts, err := c.texts()
 	if err != nil {
 		return err
 	}
@@ -27,6 +27,6 @@ func (c *removeCmd) Run(ctx context.Context, con *console) error {
 	}
 	defer closeRepository(con, repo)
 
-	answers, err := c.askEach(ctx, con, repo, ids, repo.Remove)
-	return c.answer(con, answers, "removed", "absent", err)
+	answers, err := c.askEach(ctx, con, repo, texts, idStore.Remove)
+	return c.answer(con, texts, answers, "removed", "absent", err)
 }

@@ -25,7 +25,14 @@ func (f *topicFlags) config(con *console, more ...configFlags) (repository.Confi
 	if err != nil {
 		return repository.Config{}, err
 	}
-	cfg := repository.Config{Brokers: conn.brokers, Topic: f.Topic, Kafka: conn.kafka, Timeout: conn.timeout, Logger: conn.logger}
+	return f.configWith(conn, more...)
+}
+
+func (f *topicFlags) configWith(conn connection, more ...configFlags) (repository.Config, error) {
+	cfg := repository.Config{Brokers: conn.brokers, Topic: f.Topic, Driver: conn.driver, OAuthToken: conn.token, Timeout: conn.timeout, Logger: conn.logger}
+	if conn.driver == nil {
+		cfg.Kafka = conn.kafka
+	}
 	for _, flags := range more {
 		if err := flags.apply(&cfg); err != nil {
 			return repository.Config{}, err
@@ -67,7 +74,10 @@ func (f *topicFlags) openExisting(ctx context.Context, con *console, more ...con
 }
 
 func existingTopic(cfg repository.Config) broadcast.Config {
-	return broadcast.Config{Brokers: cfg.Brokers, Topic: cfg.Topic, Kafka: cfg.Kafka, Logger: cfg.Logger, Timeout: cfg.Timeout, ReadOnly: true}
+	return broadcast.Config{
+		Brokers: cfg.Brokers, Topic: cfg.Topic, Driver: cfg.Driver, Kafka: cfg.Kafka, OAuthToken: cfg.OAuthToken,
+		Logger: cfg.Logger, Timeout: cfg.Timeout, ReadOnly: true,
+	}
 }
 
 // closeRepository only warns: by now the command's answer stands.
@@ -120,10 +130,10 @@ func (f windowFlags) apply(cfg *repository.Config) error {
 
 // writerFlags are for commands that add IDs, and so create a missing topic.
 type writerFlags struct {
-	Packed            bool              `group:"repository" env:"SEENLOG_PACKED" help:"Write many IDs per record: faster, but Camel cannot read them."`
-	Partitions        int               `group:"creation" env:"SEENLOG_PARTITIONS" default:"1" help:"Its partitions."`
-	ReplicationFactor int               `group:"creation" env:"SEENLOG_REPLICATION_FACTOR" placeholder:"N" help:"Its replicas; by default, the broker's choice."`
-	TopicConfig       map[string]string `group:"creation" env:"SEENLOG_TOPIC_CONFIG" placeholder:"KEY=VALUE" help:"A topic setting, such as retention.ms=86400000; repeatable."`
+	Packed            bool       `group:"repository" env:"SEENLOG_PACKED" help:"Write many IDs per record: faster, but Camel cannot read them."`
+	Partitions        int        `group:"creation" env:"SEENLOG_PARTITIONS" default:"1" help:"Its partitions."`
+	ReplicationFactor int        `group:"creation" env:"SEENLOG_REPLICATION_FACTOR" placeholder:"N" help:"Its replicas; by default, the broker's choice."`
+	TopicConfig       []keyValue `group:"creation" env:"SEENLOG_TOPIC_CONFIG" sep:";" placeholder:"KEY=VALUE" help:"A topic setting, such as retention.ms=86400000; repeatable."`
 }
 
 func (f writerFlags) apply(cfg *repository.Config) error {
@@ -131,7 +141,7 @@ func (f writerFlags) apply(cfg *repository.Config) error {
 		return usageErrorf("--partitions and --replication-factor must be at least 1")
 	}
 	cfg.Packed = f.Packed
-	cfg.Partitions, cfg.ReplicationFactor, cfg.TopicConfig = f.Partitions, f.ReplicationFactor, f.TopicConfig
+	cfg.Partitions, cfg.ReplicationFactor, cfg.TopicConfig = f.Partitions, f.ReplicationFactor, lastOfEach(f.TopicConfig)
 	return nil
 }
 
@@ -152,6 +162,7 @@ func (f leaseFlags) apply(cfg *repository.Config) error {
 // repositoryFlags are all of the above.
 type repositoryFlags struct {
 	topicFlags
+	scopeFlags
 	windowFlags
 	leaseFlags
 	writerFlags

@@ -15,10 +15,11 @@ type watchCmd struct {
 	Exit      bool   `short:"e" help:"Stop at the topic's present end."`
 	JSON      bool   `help:"Print a JSON object on each line."`
 	topicFlags
+	scopeFlags
 }
 
 func (*watchCmd) Help() string {
-	return `Prints a line for each ID in each new record until it is interrupted: time, PARTITION@OFFSET, writer, action and ID. It writes nothing.
+	return `Prints a line for each ID in each new record until it is interrupted: time, PARTITION@OFFSET, writer, action, ID and any scope. A consumer's announcement has its group in place of an ID. Without --scope it shows every scope. It writes nothing.
 
 Examples:
 
@@ -66,23 +67,15 @@ func (c *watchCmd) Run(ctx context.Context, con *console) error {
 }
 
 func (c *watchCmd) print(con *console, r broadcast.Record) error {
-	if r.Action == broadcast.Gap || r.Action == broadcast.Marker {
-		return nil
-	}
-	shown, ids := showRecord(r), r.IDs
-	if len(ids) == 0 {
-		ids = []string{""}
-	}
-	for _, id := range ids {
+	for _, shown := range showEach(r) {
+		if c.Scope != "" && shown.scoped && shown.Scope != string(c.Scope) {
+			continue
+		}
 		var err error
-		switch {
-		case c.JSON:
-			shown.jsonID = newJSONID(id)
+		if c.JSON {
 			err = con.printJSON(shown)
-		case id == "":
-			err = con.printf("%s", shown.line(escapeControls(shown.Error)))
-		default:
-			err = con.printf("%s", shown.line(printable(id)))
+		} else {
+			err = con.printf("%s", shown.line(shown.subject()))
 		}
 		if err != nil {
 			return err

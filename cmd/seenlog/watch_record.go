@@ -1,11 +1,13 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 	"unicode/utf8"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 // jsonID is an ID in JSON, whose strings cannot hold bytes that are not UTF-8.
@@ -29,8 +31,49 @@ type shownRecord struct {
 	Writer    string    `json:"writer"`
 	Action    string    `json:"action"`
 	jsonID
+	Group       string  `json:"group,omitempty"`
+	Scope       string  `json:"scope,omitempty"`
+	Hashed      bool    `json:"hashed,omitempty"` // the ID is the SHA-256 of one that was too long for its scope
 	TermSeconds float64 `json:"term_seconds,omitempty"`
 	Error       string  `json:"error,omitempty"`
+
+	scoped bool // it concerns Scope alone, even if that is empty
+}
+
+// showEach returns a line's worth for each ID of a record, or for what it holds instead.
+func showEach(r broadcast.Record) (each []shownRecord) {
+	shown := showRecord(r)
+	switch {
+	case r.Owner != nil:
+		shown.Action, shown.Group, shown.Scope, shown.scoped = "announce", r.Owner.Group, r.Owner.Scope, true
+		return []shownRecord{shown}
+	case r.Action == broadcast.Gap, r.Action == broadcast.Marker:
+		return nil
+	case len(r.IDs) == 0:
+		return []shownRecord{shown}
+	}
+	for _, stored := range r.IDs {
+		var id string
+		shown.Scope, id, shown.Hashed = record.Unscoped(stored)
+		shown.jsonID, shown.scoped = newJSONID(id), true
+		each = append(each, shown)
+	}
+	return each
+}
+
+// subject returns the columns that follow the action.
+func (s shownRecord) subject() string {
+	if !s.scoped {
+		return escapeControls(s.Error)
+	}
+	subject := printable(cmp.Or(s.Group, s.Text, string(s.Bytes)))
+	if s.Scope != "" {
+		subject += "\t" + printable(s.Scope)
+	}
+	if s.Hashed {
+		subject += "\thashed"
+	}
+	return subject
 }
 
 func showRecord(r broadcast.Record) shownRecord {

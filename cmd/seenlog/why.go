@@ -2,66 +2,72 @@ package main
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"strings"
 	"time"
 
+	"github.com/rs/zerolog"
+
 	"github.com/seenlog/seenlog/broadcast"
-	"github.com/seenlog/seenlog/internal/cli/filter"
 	"github.com/seenlog/seenlog/internal/cli/inspect"
+	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/repository"
 )
 
 type whyCmd struct {
-	ID     string `arg:"" help:"The ID; put -- before one that starts with a dash."`
-	Base64 bool   `name:"base64" help:"The ID is in base64, as in id_base64."`
-	JSON   bool   `help:"Print one JSON object."`
+	idArguments
+	JSON bool `help:"Print one JSON object."`
 	topicFlags
+	scopeFlags
 	windowFlags
 }
 
 type whyAnswer struct {
 	jsonID
+	Scope       scopeName       `json:"scope,omitempty"`
 	StoredAs    string          `json:"stored_as,omitempty"`
 	Verdict     inspect.Verdict `json:"verdict"`
+	Limit       string          `json:"limit,omitempty"`
 	Explanation string          `json:"explanation"`
 	Omitted     int             `json:"records_omitted"`
 	Records     []shownRecord   `json:"records"`
 }
 
 func (*whyCmd) Help() string {
-	return `Reads the whole topic, writing nothing. Says whether a message with this ID is dropped and why, and lists the ID's adds, removes, clears and leases. Give it the replicas' --capacity and --ttl. Exits with 0 if the ID is seen, and else with 1.
+	return `Reads the whole topic, writing nothing. Says whether a message with one ID is dropped and why, or which limit has ended its window, and lists the ID's adds, removes, clears and leases. Give it the replicas' --capacity and --ttl. Exits with 0 if the ID is seen, as contains does, and else with 1.
 
-Example:
+Examples:
 
-	seenlog why -b localhost:9092 -t seen-orders order-17`
+	seenlog why -b localhost:9092 -t seen-orders order-17
+	seenlog why -b localhost:9092 -t seen-events --parts /shop/eu 17`
 }
 
 func (c *whyCmd) Run(ctx context.Context, con *console) error {
-	text := c.ID
-	if c.Base64 {
-		decoded, err := base64.StdEncoding.DecodeString(text)
-		if err != nil {
-			return usageErrorf("the ID: %w", err)
-		}
-		text = string(decoded)
+	texts, err := c.texts()
+	if err != nil {
+		return err
 	}
-	if text == "" {
-		return usageErrorf("the ID is empty")
+	if len(texts) > 1 {
+		return usageErrorf("why takes one ID; if these are its parts, add --parts")
 	}
-	trace, err := c.trace(ctx, con, text)
+	cfg, err := c.config(con, c.windowFlags, readOnly{})
+	if err != nil {
+		return err
+	}
+	id, trace, err := c.trace(ctx, con, cfg, texts[0])
+	if err != nil {
+		return err
+	}
+	replica, err := c.askReplica(ctx, con, cfg, id)
 	if err != nil {
 		return err
 	}
 
-	verdict, cause := trace.Verdict(time.Now())
-	answer := whyAnswer{
-		jsonID: newJSONID(text), Verdict: verdict, Explanation: c.explain(trace, verdict, showRecord(cause)),
-		Omitted: trace.Omitted, Records: []shownRecord{},
-	}
-	if trace.ID != text {
-		answer.StoredAs = trace.ID
+	verdict, cause := trace.Verdict(time.Now(), replica)
+	answer := whyAnswer{jsonID: newJSONID(texts[0]), Scope: c.Scope, Verdict: verdict, Omitted: trace.Omitted, Records: []shownRecord{}}
+	answer.Limit, answer.Explanation = c.explain(trace, verdict, showRecord(cause))
+	if id != texts[0] {
+		answer.StoredAs = id
 	}
 	for _, r := range trace.Records {
 		answer.Records = append(answer.Records, showRecord(r))
@@ -74,53 +80,78 @@ func (c *whyCmd) Run(ctx context.Context, con *console) error {
 
 // trace looks for the text as FitID stores it, and else as it is: a hash that was
 // copied from watch must not be hashed again.
-func (c *whyCmd) trace(ctx context.Context, con *console, text string) (*inspect.Trace, error) {
-	cfg, err := c.config(con, c.windowFlags)
-	if err != nil {
-		return nil, err
-	}
+func (c *whyCmd) trace(ctx context.Context, con *console, cfg repository.Config, text string) (id string, _ *inspect.Trace, _ error) {
 	onProgress := func(int64, int64) {}
 	bar := newReplayBar(con.err, time.Now().Add(quietReplay))
 	if con.terminal {
 		onProgress = func(read, total int64) { bar.update(repository.Progress{Read: read, Total: total}) }
 	}
-	ids := []string{repository.FitID(text), text, repository.FitID(filter.JSONPrefix + text)}
-	traces, err := inspect.TraceAll(ctx, existingTopic(cfg), ids, c.TTL, onProgress)
+	fitted, asJSON, scope := repository.FitID(text), repository.FitID(jsonPrefix+text), string(c.Scope)
+	stored := []string{record.Scoped(scope, fitted), record.Scoped(scope, text), record.Scoped(scope, asJSON)}
+	traces, err := inspect.TraceAll(ctx, existingTopic(cfg), stored, c.TTL, onProgress)
 	bar.close()
-	if err != nil {
-		return nil, err
-	}
-	fitted, verbatim, asJSON := traces[0], traces[1], traces[2]
 	switch {
-	case fitted.Named:
-	case verbatim.Named:
-		return verbatim, nil
-	case asJSON.Named:
-		con.notef("filter --key has met %s as a JSON value that is not a string; its ID is %s", printable(text), printable(asJSON.ID))
+	case err != nil:
+		return "", nil, err
+	case traces[0].Named:
+	case traces[1].Named:
+		return text, traces[1], nil
+	case traces[2].Named:
+		con.notef("filter --key has met %s as a JSON value that is not a string; its ID is %s", printable(text), printable(asJSON))
+	default:
+		c.hintAtParts(con)
 	}
-	return fitted, nil
+	return fitted, traces[0], nil
 }
 
-func (c *whyCmd) explain(trace *inspect.Trace, verdict inspect.Verdict, cause shownRecord) string {
+// askReplica replays the topic as contains does, so that the two cannot disagree.
+func (c *whyCmd) askReplica(ctx context.Context, con *console, cfg repository.Config, id string) (inspect.Replica, error) {
+	cfg.Logger = zerolog.Nop() // the trace gave the warnings that matter
+	repo, err := openRepository(ctx, con, cfg)
+	if err != nil {
+		return inspect.Replica{}, err
+	}
+	defer closeRepository(con, repo)
+	store, err := c.within(repo)
+	if err != nil {
+		return inspect.Replica{}, err
+	}
+	holds, err := store.Contains(ctx, id)
+	stats := repo.Stats()
+	return inspect.Replica{Holds: holds, Full: stats.Evictions > 0 || stats.CacheSize >= stats.CacheCapacity}, err
+}
+
+// explain also names the limit that has, or may have, ended the ID's window.
+func (c *whyCmd) explain(trace *inspect.Trace, verdict inspect.Verdict, cause shownRecord) (limit, explanation string) {
 	origin := fmt.Sprintf("at %s by writer %s (partition %d, offset %d)", formatTime(cause.Time), cause.Writer, cause.Partition, cause.Offset)
+	if cause.Time.IsZero() {
+		origin = "while the topic was being read"
+	}
 	const handled = " A message with this ID is handled."
 	switch verdict {
 	case inspect.Seen:
-		if trace.AddsSince >= int64(c.Capacity) {
-			return fmt.Sprintf("It was added %s. A message with this ID is dropped unless the replica has evicted it, as it may have: "+
-				"the capacity is %d, and %s came later.", origin, c.Capacity, count(trace.AddsSince, "add"))
-		}
-		return fmt.Sprintf("It was added %s. A message with this ID is dropped.", origin)
+		return "", fmt.Sprintf("It was added %s. A message with this ID is dropped.", origin)
 	case inspect.Leased:
-		return fmt.Sprintf("It was leased for %g s %s. A message with this ID waits for that work to end.", cause.TermSeconds, origin)
+		return "", fmt.Sprintf("It was leased for %g s %s. A message with this ID waits for that work to end.", cause.TermSeconds, origin)
 	case inspect.Expired:
-		return fmt.Sprintf("It was last added %s, and the TTL of %v has passed.", origin, c.TTL) + handled
+		return "ttl", fmt.Sprintf("It was last added %s, and the TTL of %v has passed.", origin, c.TTL) + handled
+	case inspect.Evicted:
+		return "capacity", fmt.Sprintf("It was last added %s, and the capacity of %d has pushed it out: %s came later. "+
+			"A message with this ID is handled, unless a running replica kept it by meeting it again.", origin, c.Capacity, count(trace.AddsSince, "add"))
 	case inspect.Removed:
-		return fmt.Sprintf("It was removed %s.", origin) + handled
+		return "", fmt.Sprintf("It was removed %s.", origin) + handled
 	case inspect.Cleared:
-		return fmt.Sprintf("It was cleared %s.", origin) + handled
+		return "", fmt.Sprintf("It was cleared %s.", origin) + handled
 	}
-	return "The topic holds no add of it. A message with this ID is handled, unless the replica remembers an add that retention has deleted."
+	if !trace.Truncated {
+		return "", "The topic holds no add of it, and retention has deleted nothing." + handled
+	}
+	deleted := "the oldest records"
+	if !trace.Oldest.IsZero() {
+		deleted = "the records before " + formatTime(trace.Oldest)
+	}
+	return "retention", fmt.Sprintf("The topic holds no add of it. If there was one, it went when retention deleted %s. "+
+		"A message with this ID is handled, unless a running replica remembers that add.", deleted)
 }
 
 func (c *whyCmd) print(con *console, answer whyAnswer) error {

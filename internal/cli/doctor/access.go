@@ -3,59 +3,51 @@ package doctor
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
 	"github.com/seenlog/seenlog/broadcast"
-	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/driver"
 )
 
 // checkTopic reports whether the topic is there to be examined.
-func (e *exam) checkTopic(found kafka.TopicDescription) bool {
-	switch found.Error.Code() {
-	case kafka.ErrNoError:
+func (e *exam) checkTopic(found driver.Description) bool {
+	switch {
+	case found.Err == nil:
 		e.ok("topic", "it exists; partitions: %d", len(found.Partitions))
 		return true
-	case kafka.ErrUnknownTopicOrPart:
+	case errors.Is(found.Err, driver.ErrMissing):
 		e.add("topic", Fault, "it does not exist", "check the name, or start a writer that has the Create right: it creates the topic")
-	case kafka.ErrTopicAuthorizationFailed:
+	case errors.Is(found.Err, driver.ErrUnauthorized):
 		e.add("rights", Fault, "this client has no right to the topic, not even to learn whether it exists",
 			e.grant("Read", "Write", "DescribeConfigs"))
 	default:
-		e.add("topic", Fault, "the broker cannot describe it: "+found.Error.Error(), "try again, and then look at the broker's log")
+		e.add("topic", Fault, "the broker cannot describe it: "+found.Err.Error(), "try again, and then look at the broker's log")
 	}
 	return false
 }
 
-func (e *exam) checkRights(granted []kafka.ACLOperation) {
+func (e *exam) checkRights(granted *driver.Rights) {
 	if granted == nil {
 		e.add("rights", Unknown, "the broker does not report rights, and only a write could show the Write right",
 			"start a replica: it fails to open if it cannot write")
 		return
 	}
-	read, write := allows(granted, kafka.ACLOperationRead), allows(granted, kafka.ACLOperationWrite)
-	if !read {
+	if !granted.Read {
 		e.add("rights", Fault, "this client lacks Read, so it cannot replay the topic", e.grant("Read"))
 	}
-	if !write {
+	if !granted.Write {
 		e.add("rights", Fault, "this client lacks Write, so it can open the repository only read-only", e.grant("Write"))
 	}
-	if read && write {
+	if granted.Read && granted.Write {
 		e.ok("rights", "the broker reports Read and Write for this client; no write was tried")
 	}
-}
-
-func allows(granted []kafka.ACLOperation, operation kafka.ACLOperation) bool {
-	return slices.Contains(granted, operation) || slices.Contains(granted, kafka.ACLOperationAll)
 }
 
 func (e *exam) checkReadFailure(err error) {
 	switch {
 	case errors.Is(err, broadcast.ErrNewerFormat):
 		e.add("records", Fault, err.Error(), "upgrade seenlog on every replica")
-	case kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed):
+	case errors.Is(err, driver.ErrUnauthorized):
 		e.add("rights", Fault, err.Error(), e.grant("Read"))
 	default:
 		e.add("reachability", Fault, "the topic cannot be read: "+err.Error(),

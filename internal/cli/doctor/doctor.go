@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/internal/cli/inspect"
 )
@@ -19,7 +17,7 @@ const (
 	OK      Level = "ok"
 	Unknown Level = "unknown" // it could not be checked
 	Warning Level = "warning" // it works, at a risk or a cost
-	Fault   Level = "fault"   // calls fail, or IDs are forgotten early
+	Fault   Level = "fault"   // calls fail, IDs are forgotten early, or events are dropped
 )
 
 // Finding is the outcome of one check. All but those that are OK have a fix.
@@ -39,29 +37,37 @@ type Report struct {
 	Findings      []Finding `json:"findings"`
 }
 
-// Window is how the replicas are configured, which the topic does not record.
-type Window struct {
+// Setup is how the replicas are configured and what is asked of them, which the topic does not record.
+type Setup struct {
 	Capacity int
 	TTL      time.Duration
+	// Window is how late a duplicate can arrive. With 0, MaxPollInterval stands in for it.
+	Window time.Duration
+	// MaxPollInterval is how long a stalled consumer keeps its partitions, and so how late a rebalance can redeliver.
+	MaxPollInterval time.Duration
+	// Scope, if set, is the only one whose groups are checked.
+	Scope string
+	// SharedState says that groups share their IDs on purpose.
+	SharedState bool
 }
 
 // exam gathers the findings about one topic.
 type exam struct {
 	cfg    broadcast.Config
-	window Window
+	setup  Setup
 	report Report
 }
 
 // Examine runs every check that earlier findings leave possible. What goes wrong
 // with Kafka is a finding; it fails only if the context ends.
-func Examine(ctx context.Context, cfg broadcast.Config, window Window) (Report, error) {
-	e := exam{cfg: cfg, window: window, report: Report{Topic: cfg.Topic, Healthy: true}}
+func Examine(ctx context.Context, cfg broadcast.Config, setup Setup) (Report, error) {
+	e := exam{cfg: cfg, setup: setup, report: Report{Topic: cfg.Topic, Healthy: true}}
 	e.run(ctx)
 	return e.report, ctx.Err()
 }
 
 func (e *exam) run(ctx context.Context) {
-	found, err := inspect.Describe(ctx, e.cfg)
+	found, err := broadcast.Describe(ctx, e.cfg)
 	if err != nil {
 		e.add("reachability", Fault, err.Error(), "correct --brokers and the security properties; --log-level=debug -X debug=broker,security shows each step")
 		return
@@ -70,8 +76,8 @@ func (e *exam) run(ctx context.Context) {
 	if !e.checkTopic(found) {
 		return
 	}
-	e.checkRights(found.AuthorizedOperations)
-	readable := found.AuthorizedOperations == nil || allows(found.AuthorizedOperations, kafka.ACLOperationRead)
+	e.checkRights(found.Rights)
+	readable := found.Rights == nil || found.Rights.Read
 	led := !slices.ContainsFunc(found.Partitions, leaderless)
 
 	err = inspect.WithTopic(ctx, e.cfg, func(topic *broadcast.Topic) error {
@@ -85,6 +91,7 @@ func (e *exam) run(ctx context.Context) {
 		if err == nil {
 			e.checkRecords(recent)
 			e.checkWindow(recent.rate(), topic.Settings())
+			e.checkGroups(recent.announced)
 		}
 		return err
 	})

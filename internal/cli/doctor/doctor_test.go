@@ -11,8 +11,11 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/cli/inspect"
+	"github.com/seenlog/seenlog/internal/driver"
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
+	"github.com/seenlog/seenlog/repository"
 )
 
 // troubles lists the findings that are not OK, and checks that each has a fix.
@@ -36,10 +39,10 @@ func troubles(t *testing.T, report Report) string {
 // Each case changes one thing about a sound topic.
 func TestRules(t *testing.T) {
 	type facts struct {
-		window    Window
-		rights    []kafka.ACLOperation
+		setup     Setup
+		rights    *driver.Rights
 		settings  broadcast.Settings
-		partition kafka.TopicPartitionInfo
+		partition driver.Partition
 		rate      float64
 	}
 	set := func(pairs ...string) func(*facts) {
@@ -62,7 +65,7 @@ func TestRules(t *testing.T) {
 		{set("cleanup.policy", "compact", "retention.ms", "1"), "warning cleanup-policy"},
 		{set("min.compaction.lag.ms", "59999"), "fault compaction-lag"},
 		{set("retention.ms", "3599999"), "fault retention"},
-		{func(f *facts) { f.window.TTL, f.settings["retention.ms"] = 0, "59999" }, "fault retention"},
+		{func(f *facts) { f.setup.TTL, f.settings["retention.ms"] = 0, "59999" }, "fault retention, warning window"},
 		{set("retention.ms", "-1"), "warning retention"},
 		{set("retention.bytes", "1000000"), "warning retention"},
 		{set("message.timestamp.type", "CreateTime"), "warning timestamps"},
@@ -72,34 +75,103 @@ func TestRules(t *testing.T) {
 		{set("min.insync.replicas", "4"), "fault min-isr"},
 		{set("min.insync.replicas", ""), "unknown min-isr"},
 		{func(f *facts) { f.settings = nil }, "unknown settings"},
-		{func(f *facts) { f.partition.Isr = f.partition.Isr[:2] }, "warning replication"},
-		{func(f *facts) { f.partition.Isr = f.partition.Isr[:1] }, "warning replication, fault min-isr"},
+		{func(f *facts) { f.partition.ISR = f.partition.ISR[:2] }, "warning replication"},
+		{func(f *facts) { f.partition.ISR = f.partition.ISR[:1] }, "warning replication, fault min-isr"},
 		{func(f *facts) { f.partition.Replicas = f.partition.Replicas[:2] }, "warning replication, warning min-isr"},
-		{func(f *facts) { f.partition.Leader = nil }, "fault replication"},
-		{func(f *facts) { f.rights = f.rights[:1] }, "fault rights"},
-		{func(f *facts) { f.rights = f.rights[1:] }, "fault rights"},
+		{func(f *facts) { f.partition.Leader = -1 }, "fault replication"},
+		{func(f *facts) { f.rights.Write = false }, "fault rights"},
+		{func(f *facts) { f.rights.Read = false }, "fault rights"},
 		{func(f *facts) { f.rights = nil }, "unknown rights"},
 		{func(f *facts) { f.rate = 0 }, "unknown window"},
 		{func(f *facts) { f.rate = 2 }, "warning window"},
 		{func(f *facts) { f.rate = 61 }, "fault window"},
-		{func(f *facts) { f.rate, f.window.TTL = 61, 0 }, "fault window"},
-		{func(f *facts) { f.rate, f.window.TTL = 60, 0 }, ""},
-		{func(f *facts) { f.rate, f.window.TTL = 61, time.Second }, ""},
+		{func(f *facts) { f.rate, f.setup.TTL = 61, 0 }, "fault window"},
+		{func(f *facts) { f.rate, f.setup.TTL = 60, 0 }, "warning window"},
+		{func(f *facts) { f.rate, f.setup.TTL = 3600.0/290, 0 }, "warning window"},
+		{func(f *facts) { f.rate, f.setup.TTL = 12, 0 }, ""},
+		{func(f *facts) { f.rate, f.setup.TTL, f.setup.MaxPollInterval = 12, 0, 6*time.Minute }, "warning window"},
+		{func(f *facts) { f.rate, f.setup.TTL, f.setup.Window = 120, 0, 30*time.Second }, ""},
+		{func(f *facts) { f.rate, f.setup.Window = 2, time.Hour }, "fault window"},
+		{func(f *facts) { f.setup.Window = time.Hour }, ""},
+		{func(f *facts) { f.rate, f.setup.TTL, f.setup.Window = 0, time.Minute, time.Hour }, "fault window, unknown window"},
+		{func(f *facts) { f.rate, f.setup.TTL, f.setup.Window = 0.1, 0, 2*time.Hour }, "fault window"},
+		{func(f *facts) { f.rate, f.setup.TTL = 61, time.Second }, "warning window, warning window"},
+		{func(f *facts) { f.rate, f.setup.TTL, f.setup.Window = 61, time.Second, time.Second }, ""},
 	} {
-		nodes := make([]kafka.Node, 3)
+		nodes := []int32{1, 2, 3}
 		f := facts{
-			Window{Capacity: 3600, TTL: time.Hour}, []kafka.ACLOperation{kafka.ACLOperationRead, kafka.ACLOperationWrite},
-			maps.Clone(sound), kafka.TopicPartitionInfo{Leader: &nodes[0], Replicas: nodes, Isr: nodes}, 1,
+			Setup{Capacity: 3600, TTL: time.Hour, MaxPollInterval: 5 * time.Minute}, &driver.Rights{Read: true, Write: true},
+			maps.Clone(sound), driver.Partition{Leader: 1, Replicas: nodes, ISR: nodes}, 1,
 		}
 		c.change(&f)
-		e := exam{window: f.window, report: Report{Healthy: true}}
+		e := exam{setup: f.setup, report: Report{Healthy: true}}
 		e.checkRights(f.rights)
 		e.checkSettings(f.settings)
-		e.checkReplication([]kafka.TopicPartitionInfo{f.partition}, f.settings)
+		e.checkReplication([]driver.Partition{f.partition}, f.settings)
 		e.checkWindow(f.rate, f.settings)
 		if got := troubles(t, e.report); got != c.want {
 			t.Errorf("case %d: got %q, want %q", i, got, c.want)
 		}
+	}
+}
+
+func TestGroupsOnOneScope(t *testing.T) {
+	heard := func(scope, group string, second int64) broadcast.Record {
+		return broadcast.Record{Owner: &broadcast.Owner{Scope: scope, Group: group}, Time: time.Unix(second, 0)}
+	}
+	together := []broadcast.Record{heard("", "a", 0), heard("", "b", 95), heard("", "a", 100)}
+	for name, c := range map[string]struct {
+		records []broadcast.Record
+		setup   Setup
+		want    string
+	}{
+		"one group":         {[]broadcast.Record{heard("", "a", 0), {}, heard("", "a", 10)}, Setup{}, ""},
+		"a scope each":      {[]broadcast.Record{heard("", "a", 0), heard("s", "b", 0), heard("t", "c", 0)}, Setup{}, ""},
+		"together":          {together, Setup{}, "fault groups"},
+		"renamed":           {together[:2], Setup{}, "warning groups"},
+		"on purpose":        {together, Setup{SharedState: true}, ""},
+		"not in this scope": {together, Setup{Scope: "s"}, ""},
+	} {
+		announced, e := announcements{}, exam{setup: c.setup, report: Report{Healthy: true}}
+		for _, r := range c.records {
+			announced.take(r)
+		}
+		e.checkGroups(announced)
+		if got := troubles(t, e.report); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestGroupsAreFoundBeforeTheSampleOfABusyTopic(t *testing.T) {
+	const partitions = 100 // so that each has a small share of the sample
+	cfg := broadcast.Config{Brokers: faketest.New(t).ListenAddrs(), Topic: "seen"}
+	repo, err := repository.Open(t.Context(), repository.Config{Brokers: cfg.Brokers, Topic: cfg.Topic, Partitions: partitions})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer repo.Close()
+	client := recordtest.New(t, cfg.Brokers)
+	adds := make([]*kafka.Message, sampleOffsets/partitions+1)
+	for i := range adds {
+		adds[i] = &kafka.Message{Key: []byte("id"), Value: []byte("add")}
+	}
+	now := time.Now()
+	for _, group := range []string{"a", "b"} {
+		if _, err := repo.Announce(t.Context(), group); err != nil {
+			t.Fatal(err)
+		}
+	}
+	client.Write(cfg.Topic, adds...)
+	err = inspect.WithTopic(t.Context(), cfg, func(topic *broadcast.Topic) error {
+		s, err := takeSample(t.Context(), topic, now)
+		if err == nil && len(s.announced[""]) != 2 {
+			t.Errorf("found %v", s.announced)
+		}
+		return err
+	})
+	if err != nil {
+		t.Error(err)
 	}
 }
 
@@ -143,7 +215,7 @@ func TestRateOfOldAndYoungPartitions(t *testing.T) {
 	if err != nil || s.rate() < 1.099 || s.rate() > 1.101 {
 		t.Fatalf("got %+v, %v; want 1.1 a second", s, err)
 	}
-	report, err := Examine(t.Context(), cfg, Window{Capacity: 1000})
+	report, err := Examine(t.Context(), cfg, Setup{Capacity: 1000})
 	if err != nil || !strings.Contains(troubles(t, report), "warning records") || report.WindowSeconds != 1000/report.IDsPerSecond {
 		t.Errorf("got %+v, %v", report, err)
 	}

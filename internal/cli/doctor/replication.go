@@ -6,9 +6,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/driver"
 )
 
 // With three copies, of which two must have each record, one broker can fail
@@ -21,22 +20,22 @@ const (
 	mendReplicas = "bring back the brokers that are down or behind; kafka-topics.sh --describe shows which"
 )
 
-func leaderless(p kafka.TopicPartitionInfo) bool {
-	return p.Leader == nil || p.Leader.ID < 0
+func leaderless(p driver.Partition) bool {
+	return p.Leader < 0
 }
 
-func (e *exam) checkReplication(partitions []kafka.TopicPartitionInfo, settings broadcast.Settings) {
+func (e *exam) checkReplication(partitions []driver.Partition, settings broadcast.Settings) {
 	replicas, inSync := math.MaxInt, math.MaxInt
 	for _, p := range partitions {
-		replicas, inSync = min(replicas, len(p.Replicas)), min(inSync, len(p.Isr))
+		replicas, inSync = min(replicas, len(p.Replicas)), min(inSync, len(p.ISR))
 	}
-	lagging := slices.IndexFunc(partitions, func(p kafka.TopicPartitionInfo) bool { return len(p.Isr) < len(p.Replicas) })
+	lagging := slices.IndexFunc(partitions, func(p driver.Partition) bool { return len(p.ISR) < len(p.Replicas) })
 	switch offline := slices.IndexFunc(partitions, leaderless); {
 	case offline >= 0:
-		e.add("replication", Fault, fmt.Sprintf("partition %d has no leader", partitions[offline].Partition), mendReplicas)
+		e.add("replication", Fault, fmt.Sprintf("partition %d has no leader", offline), mendReplicas)
 	case lagging >= 0:
 		p := partitions[lagging]
-		e.add("replication", Warning, fmt.Sprintf("partition %d has %d of its %d replicas in sync", p.Partition, len(p.Isr), len(p.Replicas)), mendReplicas)
+		e.add("replication", Warning, fmt.Sprintf("partition %d has %d of its %d replicas in sync", lagging, len(p.ISR), len(p.Replicas)), mendReplicas)
 	case replicas >= wantedReplicas:
 		e.ok("replication", "the replication factor is %d, and all replicas are in sync", replicas)
 	}

@@ -59,13 +59,13 @@ func (e *exam) checkRetention(settings broadcast.Settings) {
 	switch retention, limited := settings.Retention(); {
 	case !limited:
 		e.add("retention", Warning, "retention.ms sets no limit, so the topic grows for ever", fix)
-	case retention < e.window.TTL:
-		e.add("retention", Fault, fmt.Sprintf("records are kept for %v, less than the TTL of %v, so a restart forgets IDs early", retention, e.window.TTL), fix)
+	case retention < e.setup.TTL:
+		e.add("retention", Fault, fmt.Sprintf("records are kept for %v, less than the TTL of %v, so a restart forgets IDs early", retention, e.setup.TTL), fix)
 	case retention < broadcast.LeaseCover:
 		e.add("retention", Fault, fmt.Sprintf("records are kept for %v, and a replica that starts needs %v of them to know the live leases",
 			retention, broadcast.LeaseCover), fix)
-	case e.window.TTL > 0:
-		e.ok("retention", "records are kept for %v, which covers the TTL of %v", retention, e.window.TTL)
+	case e.setup.TTL > 0:
+		e.ok("retention", "records are kept for %v, which covers the TTL of %v", retention, e.setup.TTL)
 	default:
 		e.ok("retention", "records are kept for %v; a restart forgets older IDs", retention)
 	}
@@ -76,7 +76,7 @@ func (e *exam) checkRetention(settings broadcast.Settings) {
 }
 
 func (e *exam) retentionSetting() string {
-	return fmt.Sprintf("retention.ms=%d", max(usualRetention, e.window.TTL).Milliseconds())
+	return fmt.Sprintf("retention.ms=%d", max(usualRetention, e.setup.TTL, e.setup.Window).Milliseconds())
 }
 
 func (e *exam) alter(settings string) string {

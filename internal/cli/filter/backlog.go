@@ -2,6 +2,7 @@ package filter
 
 import (
 	"context"
+	"fmt"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -22,12 +23,24 @@ type backlog struct {
 	batchBytes int64
 }
 
-func readAhead(ctx context.Context, inputs []Input, key Key) *backlog {
+func readAhead(ctx context.Context, inputs []Input, opts Options) *backlog {
 	b := &backlog{lines: make(chan line, maxBatchLines), room: semaphore.NewWeighted(maxBacklogBytes)}
 	go func() {
 		defer close(b.lines)
+		warned := false
 		for _, input := range inputs {
-			if b.err = readLines(input, key, func(l line) error { return b.put(ctx, l) }); b.err != nil {
+			b.err = readLines(input, opts, func(l line) error {
+				switch {
+				case l.noID == nil:
+				case opts.RequireID:
+					return &InputError{input.Name, l.number, l.noID}
+				case !warned:
+					warned = true
+					opts.Warn(fmt.Sprint(&InputError{input.Name, l.number, l.noID}, "; lines without an ID pass through, unless you give --require-id"))
+				}
+				return b.put(ctx, l)
+			})
+			if b.err != nil {
 				return
 			}
 		}

@@ -24,7 +24,7 @@ func TestFastInputGoesInFullBatchesOfBoundedSize(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			ctx, stop := context.WithCancel(t.Context())
 			defer stop()
-			backlog := readAhead(ctx, from(&endless{line: strings.Repeat("x", length) + "\n"}), nil)
+			backlog := readAhead(ctx, from(&endless{line: strings.Repeat("x", length) + "\n"}), Options{})
 			synctest.Wait() // returns only if reading stops
 			if batch, err := backlog.next(ctx); len(batch) != want {
 				t.Errorf("lines of %d bytes: got a batch of %d, %v; want %d", length, len(batch), err, want)

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -16,6 +17,18 @@ const maxTries = 3
 type Repository interface {
 	DoBatch(ctx context.Context, ids []string,
 		work func(ctx context.Context, held []int, done func(i int)) error) ([]repository.Outcome, error)
+}
+
+// Options say how to read the inputs. With none set, a line is its own ID.
+type Options struct {
+	// Key, if set, holds the fields that make up the ID of a line of JSON.
+	Key []eventid.Part
+	// RequireID makes a record without an ID bad input. Otherwise it passes through.
+	RequireID bool
+	// AsLines reads what would be refused as an archive, a JSON document or the like.
+	AsLines bool
+	// Warn, if set, is told what the person should know at once. It must be safe for concurrent use.
+	Warn func(message string)
 }
 
 // Summary counts the lines that were dealt with.
@@ -49,12 +62,15 @@ func (s *Summary) add(batch []line) {
 }
 
 // Run copies the inputs to out in order, without the lines that repo has seen.
-// With a nil key, a line is its own ID. The summary is valid beside an error too.
-func Run(ctx context.Context, repo Repository, key Key, inputs []Input, out io.Writer) (Summary, error) {
+// The summary is valid beside an error too.
+func Run(ctx context.Context, repo Repository, opts Options, inputs []Input, out io.Writer) (Summary, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	backlog := readAhead(ctx, inputs, key)
-	output := newOutput(ctx, out)
+	if opts.Warn == nil {
+		opts.Warn = func(string) {}
+	}
+	backlog := readAhead(ctx, inputs, opts)
+	output := newOutput(ctx, keepLinesWhole(out, opts.Warn))
 
 	var summary Summary
 	for {

@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -33,10 +34,22 @@ func from(readers ...io.Reader) (inputs []Input) {
 	return inputs
 }
 
-func expectRun(t *testing.T, repo Repository, key Key, input, want string, wantSummary Summary) {
+func keyOf(t *testing.T, paths ...string) (key []eventid.Part) {
+	t.Helper()
+	for _, path := range paths {
+		part, err := eventid.FromJSON(path)
+		if err != nil {
+			t.Fatal(err)
+		}
+		key = append(key, part)
+	}
+	return key
+}
+
+func expectRun(t *testing.T, repo Repository, key []eventid.Part, input, want string, wantSummary Summary) {
 	t.Helper()
 	var out strings.Builder
-	summary, err := Run(t.Context(), repo, key, from(strings.NewReader(input)), &out)
+	summary, err := Run(t.Context(), repo, Options{Key: key}, from(strings.NewReader(input)), &out)
 	if err != nil || out.String() != want || summary != wantSummary {
 		t.Errorf("got %.200q, %+v, %v; want %.200q, %+v", out.String(), summary, err, want, wantSummary)
 	}
@@ -68,16 +81,16 @@ func (f repoFunc) DoBatch(ctx context.Context, ids []string, w work) ([]reposito
 func TestRecordsWithoutAnIDPassThroughInOrder(t *testing.T) {
 	const input = "{}\n{\"id\":1}\n \n{\"id\":1,\"x\":2}\n{}\n{\"id\":\"1\"}\n{\"id\":null}\n{\"id\":null}\n"
 	repo := newRepo(t)
-	expectRun(t, repo, Key{"id"}, input, strings.Replace(input, "{\"id\":1,\"x\":2}\n", "", 1),
+	expectRun(t, repo, keyOf(t, "id"), input, strings.Replace(input, "{\"id\":1,\"x\":2}\n", "", 1),
 		Summary{New: 2, Duplicates: 1, Blank: 1, WithoutID: 4})
-	expectRun(t, repo, Key{"id"}, input, "{}\n \n{}\n{\"id\":null}\n{\"id\":null}\n",
+	expectRun(t, repo, keyOf(t, "id"), input, "{}\n \n{}\n{\"id\":null}\n{\"id\":null}\n",
 		Summary{Duplicates: 3, Blank: 1, WithoutID: 4})
 }
 
 func TestInputsDoNotRunTogether(t *testing.T) {
 	var out strings.Builder
 	inputs := from(strings.NewReader("a\nb"), strings.NewReader(""), strings.NewReader("c\nb"))
-	if _, err := Run(t.Context(), newRepo(t), nil, inputs, &out); err != nil || out.String() != "a\nb\nc\n" {
+	if _, err := Run(t.Context(), newRepo(t), Options{}, inputs, &out); err != nil || out.String() != "a\nb\nc\n" {
 		t.Errorf("got %q, %v", out.String(), err)
 	}
 }
@@ -89,7 +102,7 @@ func TestSlowInputComesOutAtOnce(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	repo := newRepo(t)
 	ended := make(chan error)
-	go func() { _, err := Run(ctx, repo, nil, from(input), out); ended <- err }()
+	go func() { _, err := Run(ctx, repo, Options{}, from(input), out); ended <- err }()
 
 	lines := bufio.NewReader(printed)
 	for _, step := range [][2]string{{"\n", "\n"}, {"a\n", "a\n"}, {"a\nb\nhal", "b\n"}, {"f\n", "half\n"}} {
@@ -117,7 +130,7 @@ func TestRacingFiltersKeepOrderAndWriteWholeLines(t *testing.T) {
 			return len(chunk), nil
 		})
 		filters.Go(func() {
-			if _, err := Run(t.Context(), repo, nil, from(strings.NewReader(numbered(i*1000, i*1000+8000))), out); err != nil {
+			if _, err := Run(t.Context(), repo, Options{}, from(strings.NewReader(numbered(i*1000, i*1000+8000))), out); err != nil {
 				t.Error(err)
 			}
 		})
@@ -143,7 +156,7 @@ func TestFullDiskMarksOnlyWholeLines(t *testing.T) {
 		room -= len(chunk)
 		return len(chunk), nil
 	})
-	summary, err := Run(t.Context(), repo, nil, from(strings.NewReader(numbered(0, 1000))), disk)
+	summary, err := Run(t.Context(), repo, Options{}, from(strings.NewReader(numbered(0, 1000))), disk)
 	if !errors.Is(err, syscall.ENOSPC) || summary != (Summary{New: 500}) {
 		t.Errorf("got %+v, %v", summary, err)
 	}
@@ -159,7 +172,7 @@ func TestStoppingDuringABlockedWriteReleases(t *testing.T) {
 		<-t.Context().Done()
 		return 0, io.ErrClosedPipe
 	})
-	if _, err := Run(ctx, repo, nil, from(strings.NewReader("a\nb\n")), stuck); !errors.Is(err, context.Canceled) {
+	if _, err := Run(ctx, repo, Options{}, from(strings.NewReader("a\nb\n")), stuck); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 	expectRun(t, repo, nil, "a\nb\n", "a\nb\n", Summary{New: 2})
@@ -187,7 +200,7 @@ func TestLostLeaseStopsPrintingUntilItIsWonAgain(t *testing.T) {
 		return out.Write(chunk)
 	})
 	input := numbered(0, 3000)
-	summary, err := Run(t.Context(), losing, nil, from(strings.NewReader(input)), loseAfterEachWrite)
+	summary, err := Run(t.Context(), losing, Options{}, from(strings.NewReader(input)), loseAfterEachWrite)
 	if err != nil || out.String() != input || summary != (Summary{New: 3000}) {
 		t.Errorf("got %d bytes, %+v, %v", out.Len(), summary, err)
 	}
@@ -203,7 +216,7 @@ func TestRebuildIsWaitedOut(t *testing.T) {
 		return make([]repository.Outcome, len(ids)), broadcast.ErrBroken
 	})
 	var out strings.Builder
-	if _, err := Run(t.Context(), rebuilding, nil, from(strings.NewReader("a\n")), &out); err != nil || out.String() != "a\n" {
+	if _, err := Run(t.Context(), rebuilding, Options{}, from(strings.NewReader("a\n")), &out); err != nil || out.String() != "a\n" {
 		t.Errorf("got %q, %v", out.String(), err)
 	}
 }
@@ -218,7 +231,7 @@ func TestUnconfirmedAddIsRepeatedWithoutPrintingAgain(t *testing.T) {
 			return []repository.Outcome{repository.Unstored}, errors.Join(w(ctx, []int{0}, func(int) {}), repository.ErrUnknownOutcome)
 		})
 		var out strings.Builder
-		summary, err := Run(t.Context(), flaky, nil, from(strings.NewReader("a\n")), &out)
+		summary, err := Run(t.Context(), flaky, Options{}, from(strings.NewReader("a\n")), &out)
 		stored, _ := repo.Contains(t.Context(), "a")
 		if out.String() != "a\n" || summary != want || stored != (want.Unstored == 0) || stored != (err == nil) {
 			t.Errorf("got %q, %+v, stored %v, %v; want %+v", out.String(), summary, stored, err, want)

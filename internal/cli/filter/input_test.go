@@ -50,8 +50,8 @@ func TestLongestLine(t *testing.T) {
 	expectRun(t, repo, nil, "\uFEFF"+longest+"\r\n"+other+"\n"+longest, longest+"\n"+other+"\n", Summary{New: 2, Duplicates: 1})
 
 	for _, excess := range []string{"x\n", "xxxxxxxx"} {
-		_, err := Run(t.Context(), repo, nil, from(strings.NewReader("a\n"+longest+excess)), io.Discard)
-		if err == nil || err.Error() != "test, line 2: longer than 16 MiB" {
+		_, err := Run(t.Context(), repo, Options{}, from(strings.NewReader("a\n"+longest+excess)), io.Discard)
+		if err == nil || !strings.HasPrefix(err.Error(), "test, line 2: longer than 16 MiB") {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -65,7 +65,7 @@ func TestLinesBeforeAFaultAreFiltered(t *testing.T) {
 		"test, line 3: disk on fire":             io.MultiReader(strings.NewReader("{\"id\":1}\n\n12"), iotest.ErrReader(broken)),
 	} {
 		var out strings.Builder
-		_, err := Run(t.Context(), newRepo(t), Key{"id"}, from(input), &out)
+		_, err := Run(t.Context(), newRepo(t), Options{Key: keyOf(t, "id")}, from(input), &out)
 		if _, ok := errors.AsType[*InputError](err); !ok || !strings.HasPrefix(err.Error(), message) || out.String() != "{\"id\":1}\n\n" {
 			t.Errorf("printed %q and got %v, want %q", out.String(), err, message)
 		}

@@ -37,7 +37,7 @@ func TestLinesLeftInAClosedPipeAreNotMarked(t *testing.T) {
 			}
 		}()
 		input := numbered(0, test.total)
-		summary, err := Run(t.Context(), repo, nil, from(strings.NewReader(input)), writer)
+		summary, err := Run(t.Context(), repo, Options{}, from(strings.NewReader(input)), writer)
 		if !errors.Is(err, syscall.EPIPE) || summary != (Summary{New: int64(test.taken)}) {
 			t.Errorf("%d of %d taken: got %+v, %v", test.taken, test.total, summary, err)
 		}

@@ -1,3 +1,5 @@
+//go:build cgo
+
 package inspect
 
 import (
@@ -18,11 +20,11 @@ import (
 func Cuts(ctx context.Context, cfg broadcast.Config, group string, after int64) ([]cutreader.Cut, error) {
 	// To the reader, a wrong address or password is only a long silence.
 	cfg.Topic = cutreader.Topic
-	if _, err := Describe(ctx, cfg); err != nil {
+	if _, err := broadcast.Describe(ctx, cfg); err != nil {
 		return nil, err
 	}
 	consumer, err := kafkaclient.NewConsumer(kafkaclient.Options{
-		Brokers: cfg.Brokers, User: cfg.Kafka, Logger: cfg.Logger,
+		Brokers: cfg.Brokers, User: cfg.Kafka, Token: cfg.OAuthToken, Logger: cfg.Logger,
 		Defaults: kafka.ConfigMap{"group.id": "seenlog", "fetch.wait.max.ms": 50}, // the group is never joined
 		Required: kafka.ConfigMap{"allow.auto.create.topics": false, "enable.auto.commit": false, "enable.partition.eof": true},
 	})

@@ -19,6 +19,7 @@ const (
 	Seen    Verdict = "seen"    // its add stands, so a copy is dropped
 	Leased  Verdict = "leased"  // someone is working on it, so a copy waits
 	Expired Verdict = "expired" // its last add is older than the TTL
+	Evicted Verdict = "evicted" // later adds have filled the capacity
 	Removed Verdict = "removed"
 	Cleared Verdict = "cleared"
 	Absent  Verdict = "absent" // the topic holds no add of it
@@ -35,12 +36,17 @@ type Trace struct {
 	Named bool
 	// AddsSince counts the adds of other IDs after the last of this one.
 	AddsSince int64
+	// Truncated says that the ID's partition has lost its oldest records, and Oldest
+	// is the time of the first that is left, if any.
+	Truncated bool
+	Oldest    time.Time
 
 	ttl            time.Duration
 	hashPartitions int32
 	state          Verdict          // Seen, Removed, Cleared or Absent
 	cause          broadcast.Record // what brought that state about
 	lastAdd        broadcast.Record
+	newest         time.Time
 	leases         map[broadcast.Token]broadcast.Record // the latest record of each, by its claim
 }
 
@@ -70,8 +76,12 @@ func TraceAll(ctx context.Context, cfg broadcast.Config, ids []string, ttl time.
 			total += ends[p] - starts[p]
 		}
 		next := slices.Clone(starts)
-		return topic.Read(ctx, starts, ends, func(records []broadcast.Record) error {
+		oldest := make([]time.Time, len(ends))
+		err = topic.Read(ctx, starts, ends, func(records []broadcast.Record) error {
 			for _, r := range records {
+				if oldest[r.Partition].IsZero() {
+					oldest[r.Partition] = r.Time
+				}
 				read, next[r.Partition] = read+r.Offset+1-next[r.Partition], r.Offset+1
 				for _, trace := range traces {
 					trace.Take(r)
@@ -80,6 +90,10 @@ func TraceAll(ctx context.Context, cfg broadcast.Config, ids []string, ttl time.
 			onProgress(read, total)
 			return nil
 		})
+		for _, trace := range traces {
+			trace.Truncated, trace.Oldest = starts[trace.partition()] > 0, oldest[trace.partition()]
+		}
+		return err
 	})
 	return traces, err
 }
@@ -88,6 +102,9 @@ func TraceAll(ctx context.Context, cfg broadcast.Config, ids []string, ttl time.
 func (t *Trace) Take(r broadcast.Record) {
 	if r.HashPartitions > 0 {
 		t.hashPartitions = min(t.hashPartitions, r.HashPartitions)
+	}
+	if r.Time.After(t.newest) {
+		t.newest = r.Time
 	}
 	ids := r.IDs
 	r.IDs = nil
@@ -154,18 +171,34 @@ func live(lease broadcast.Record, at time.Time) bool {
 	return at.Sub(lease.Time) < lease.Term
 }
 
-// Verdict returns the ID's state at a time, and the record that it is owed to.
-// For Absent there is none.
-func (t *Trace) Verdict(now time.Time) (Verdict, broadcast.Record) {
-	if t.stands(now) {
+// Replica is what a repository that replayed the topic after the trace says of the ID.
+type Replica struct {
+	Holds bool
+	Full  bool // it has had to evict, or is about to
+}
+
+// Verdict returns the ID's state at a time, and the record that it is owed to. The replica
+// decides whether the ID is seen, and the trace says why. There is no record for Absent, nor
+// for a change that came after the trace.
+func (t *Trace) Verdict(now time.Time, replica Replica) (Verdict, broadcast.Record) {
+	switch {
+	case replica.Holds && t.state == Seen:
 		return Seen, t.cause
+	case replica.Holds:
+		return Seen, broadcast.Record{}
+	case t.newest.After(now): // the broker's clock is ahead
+		now = t.newest
 	}
 	leases := slices.SortedFunc(maps.Values(t.leases), func(a, b broadcast.Record) int { return b.Time.Compare(a.Time) })
-	if i := slices.IndexFunc(leases, func(lease broadcast.Record) bool { return live(lease, now) }); i >= 0 {
+	switch i := slices.IndexFunc(leases, func(lease broadcast.Record) bool { return live(lease, now) }); {
+	case i >= 0:
 		return Leased, leases[i]
-	}
-	if t.state == Seen {
+	case t.state != Seen:
+		return t.state, t.cause
+	case t.stands(now) && replica.Full:
+		return Evicted, t.lastAdd
+	case t.ttl > 0:
 		return Expired, t.lastAdd
 	}
-	return t.state, t.cause
+	return Removed, broadcast.Record{}
 }

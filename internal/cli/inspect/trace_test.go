@@ -61,9 +61,34 @@ func TestVerdicts(t *testing.T) {
 			r.Offset, r.Time, now = int64(i), now, now.Add(time.Second)
 			trace.Take(r)
 		}
-		if verdict, cause := trace.Verdict(now); verdict != c.verdict || cause.Offset != c.cause || len(trace.Records) != c.listed {
+		if verdict, cause := trace.Verdict(now, Replica{Holds: c.verdict == Seen}); verdict != c.verdict || cause.Offset != c.cause || len(trace.Records) != c.listed {
 			t.Errorf("%s: got %s at offset %d with %d records, want %s at %d with %d",
 				name, verdict, cause.Offset, len(trace.Records), c.verdict, c.cause, c.listed)
+		}
+	}
+}
+
+// The topic holds an add of the ID, and a minute later one of another.
+func TestTheReplicaDecidesAndTheTraceNamesTheLimit(t *testing.T) {
+	added := time.Unix(1e9, 0)
+	for name, c := range map[string]struct {
+		ttl, age time.Duration
+		replica  Replica
+		want     Verdict
+	}{
+		"a full cache that kept it":    {0, time.Hour, Replica{Holds: true, Full: true}, Seen},
+		"capacity":                     {0, time.Hour, Replica{Full: true}, Evicted},
+		"capacity within the TTL":      {2 * time.Hour, time.Hour, Replica{Full: true}, Evicted},
+		"both limits":                  {time.Hour, time.Hour, Replica{Full: true}, Expired},
+		"the broker's clock is behind": {time.Hour, time.Hour, Replica{Holds: true}, Seen},
+		"the broker's clock is ahead":  {time.Minute, -time.Hour, Replica{Full: true}, Expired},
+		"removed after the trace":      {0, time.Hour, Replica{}, Removed},
+	} {
+		trace := NewTrace("a", 1, c.ttl)
+		trace.Take(broadcast.Record{Action: broadcast.Add, IDs: []string{"a"}, Time: added})
+		trace.Take(broadcast.Record{Action: broadcast.Add, IDs: []string{"b"}, Time: added.Add(time.Minute)})
+		if got, _ := trace.Verdict(added.Add(c.age), c.replica); got != c.want {
+			t.Errorf("%s: got %s, want %s", name, got, c.want)
 		}
 	}
 }

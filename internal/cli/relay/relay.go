@@ -25,7 +25,6 @@ type Config struct {
 	Token           oauth.Source // for SASL/OAUTHBEARER, or nil
 	NeverRecreated  bool         // From may be on brokers that give topics no IDs
 
-	IDHeader   string // short for an ID of that one header
 	ID         eventid.Rule
 	RequireID  bool   // a record without an ID stops the relay with consumer.ErrNoID
 	DeadLetter string // with RequireID, the topic that takes such records instead
@@ -67,9 +66,6 @@ func Open(ctx context.Context, cfg Config) (*Relay, error) {
 }
 
 func newConsumer(cfg Config, target consumer.SubscriberFunc) (*consumer.Consumer, error) {
-	if cfg.IDHeader != "" {
-		cfg.ID.Parts = []eventid.Part{eventid.FromHeader(cfg.IDHeader)}
-	}
 	builder := consumer.NewConsumer().
 		WithBaseConfig(cfg.Kafka).
 		WithOAuthToken(cfg.Token).

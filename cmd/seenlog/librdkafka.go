@@ -1,0 +1,19 @@
+//go:build cgo
+
+package main
+
+import (
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/kafkaclient"
+)
+
+const defaultDriver = librdkafkaDriver
+
+// driverVersion names the default driver.
+func driverVersion() string {
+	_, version := kafka.LibraryVersion()
+	return librdkafkaDriver + " " + version
+}
+
+func isRefusedProperty(err error) bool { return kafkaclient.HasCode(err, kafka.ErrInvalidArg) }

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/seenlog/seenlog/internal/cli/filter"
+	"github.com/seenlog/seenlog/internal/record"
+	"github.com/seenlog/seenlog/repository"
+)
+
+// scopeFlags are for commands that can keep to one scope.
+type scopeFlags struct {
+	Scope scopeName `group:"repository" env:"SEENLOG_SCOPE" placeholder:"NAME" help:"Keep to this scope, whose IDs no other scope sees."`
+}
+
+// scopeName is empty if no scope was named.
+type scopeName string
+
+// Decode refuses --scope "$UNSET", which would share the IDs of those who have no scope.
+func (s *scopeName) Decode(ctx *kong.DecodeContext) error {
+	token, err := ctx.Scan.PopValue("name")
+	if err != nil {
+		return err
+	}
+	if *s = scopeName(token.String()); *s == "" || len(*s) > record.MaxScopeLength {
+		return fmt.Errorf("a scope's name has 1 to %d bytes, not %d", record.MaxScopeLength, len(*s))
+	}
+	return nil
+}
+
+// idStore is what a repository and its scopes have in common.
+type idStore interface {
+	repository.Idempotent
+	filter.Repository
+	AddBatch(ctx context.Context, ids []string) ([]bool, error)
+	Forget(ctx context.Context, opts repository.ForgetOptions) (repository.Forgotten, error)
+	Sync(ctx context.Context) error
+}
+
+// within returns the scope that was named, or else repo itself.
+func (f scopeFlags) within(repo *repository.Repository) (idStore, error) {
+	if f.Scope == "" {
+		return repo, nil
+	}
+	return repo.Scope(string(f.Scope))
+}

@@ -1,0 +1,33 @@
+//go:build !cgo
+
+package main
+
+import (
+	"context"
+	"runtime/debug"
+)
+
+const defaultDriver = franzDriver
+
+// driverVersion names the only driver.
+func driverVersion() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range build.Deps {
+			if module.Path == "github.com/twmb/franz-go" {
+				return franzDriver + " " + module.Version
+			}
+		}
+	}
+	return franzDriver
+}
+
+// isRefusedProperty is never true: properties are refused as they are translated.
+func isRefusedProperty(error) bool { return false }
+
+func (*relayCmd) Run() error { return needsLibrdkafka("relay") }
+
+func (*cutsCmd) Run() error { return needsLibrdkafka("cuts") }
+
+func (*forgetCmd) findCut(context.Context, *console) (cutPoint, error) {
+	return cutPoint{}, needsLibrdkafka("forget --cut, unlike --since,")
+}

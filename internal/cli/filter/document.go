@@ -1,0 +1,101 @@
+package filter
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tidwall/gjson"
+)
+
+const (
+	// secondLinePatience is how long a first line that looks like a JSON document is held back.
+	secondLinePatience = time.Second
+	// maxLookAhead bounds the blank lines that are read in search of the second line.
+	maxLookAhead = 100
+)
+
+var (
+	errJSONArray  = notLinesError{"one JSON array", pipeThrough("jq -c .[]")}
+	errJSONObject = notLinesError{"JSON that is spread over several lines", pipeThrough("jq -c .")}
+)
+
+// refuseDocument takes an input's first line that is not blank. It fails if the input is a JSON document,
+// and else emits that line and those that it had to read in order to tell.
+func (s *lineScanner) refuseDocument(first line, emit func(line) error) error {
+	if !s.mayStartDocument(first) {
+		return emit(first)
+	}
+	emitFirst := sync.OnceValue(func() error { return emit(first) })
+	timer := time.AfterFunc(secondLinePatience, func() { _ = emitFirst() }) // the error is taken below
+	ahead, second, readErr := s.lookAhead()
+	late := !timer.Stop()
+
+	refusal := documentError(first.text, second)
+	if readErr != nil && !errors.Is(readErr, io.EOF) {
+		refusal = nil
+	}
+	if refusal == nil || late {
+		if err := emitFirst(); err != nil {
+			return err
+		}
+	}
+	if refusal != nil {
+		return &InputError{s.name, first.number, refusal}
+	}
+	for _, l := range ahead {
+		if err := emit(l); err != nil {
+			return err
+		}
+	}
+	return readErr
+}
+
+func (s *lineScanner) mayStartDocument(first line) bool {
+	text := strings.TrimSpace(first.text)
+	switch {
+	case s.opts.Key != nil && first.id != "": // the key leads into the array
+		return false
+	case text == "{":
+		return true
+	case text[0] != '[':
+		return false
+	case json.Valid([]byte(text)):
+		return gjson.Get(text, "1").Exists() || s.opts.Key != nil && gjson.Get(text, "0").IsObject()
+	}
+	return startsJSON(text)
+}
+
+// lookAhead reads up to the next line that is not blank, whose text is second.
+func (s *lineScanner) lookAhead() (ahead []line, second string, err error) {
+	for range maxLookAhead {
+		l, err := s.next()
+		if err != nil {
+			return ahead, "", err
+		}
+		if ahead = append(ahead, l); !l.blank {
+			return ahead, l.text, nil
+		}
+	}
+	return ahead, "", nil
+}
+
+// documentError judges an input by its first two lines. Many arrays, each on its line, are lines.
+func documentError(first, second string) error {
+	switch {
+	case second == "" && !json.Valid([]byte(first)), !startsJSON(first + "\n" + second):
+		return nil
+	case strings.TrimSpace(first) == "{":
+		return errJSONObject
+	}
+	return errJSONArray
+}
+
+// startsJSON reports whether text is one JSON value, or the beginning of one.
+func startsJSON(text string) bool {
+	err := json.NewDecoder(strings.NewReader(text)).Decode(new(json.RawMessage))
+	return errors.Is(err, io.ErrUnexpectedEOF) || json.Valid([]byte(text))
+}

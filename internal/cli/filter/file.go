@@ -1,0 +1,80 @@
+package filter
+
+import (
+	"bytes"
+	"io"
+	"os"
+	"time"
+)
+
+// settleTime lets another process finish a write that a reader can see in part.
+const settleTime = 50 * time.Millisecond
+
+// lineFile is a regular file in which a write that is cut short never runs into the next.
+type lineFile struct {
+	file    *os.File
+	warn    func(string)
+	started bool
+}
+
+// keepLinesWhole wraps writer if it is a regular file.
+func keepLinesWhole(writer io.Writer, warn func(string)) io.Writer {
+	if file, ok := writer.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return &lineFile{file: file, warn: warn}
+		}
+	}
+	return writer
+}
+
+// Write takes whole lines.
+func (f *lineFile) Write(lines []byte) (int, error) {
+	if !f.started && f.endsMidLine() {
+		f.warn("the output file's last line had no newline, so it got one; check it, as a killed writer may have cut it short")
+		if _, err := f.file.WriteString("\n"); err != nil {
+			return 0, err
+		}
+	}
+	f.started = true
+	written, err := f.file.Write(lines)
+	if whole := bytes.LastIndexByte(lines[:written], '\n') + 1; whole < written {
+		f.takeBack(int64(written - whole))
+	}
+	return written, err
+}
+
+// takeBack removes the last bytes that were written, unless another process has written
+// after them. If they stay, the next filter ends their line.
+func (f *lineFile) takeBack(length int64) {
+	end, err := f.file.Seek(0, io.SeekCurrent)
+	if err == nil && end == f.size() && f.file.Truncate(end-length) == nil {
+		_, _ = f.file.Seek(-length, io.SeekCurrent) // for a shell that writes on through this descriptor
+	}
+}
+
+// endsMidLine is false where the file cannot be opened again for reading. Linux can, as /dev/stdout.
+func (f *lineFile) endsMidLine() bool {
+	size := f.size()
+	if size <= 0 {
+		return false
+	}
+	reader, err := os.Open(f.file.Name())
+	if err != nil {
+		return false
+	}
+	defer reader.Close()
+	var last [1]byte
+	if _, err := reader.ReadAt(last[:], size-1); err != nil || last[0] == '\n' {
+		return false
+	}
+	time.Sleep(settleTime)
+	return f.size() == size
+}
+
+func (f *lineFile) size() int64 {
+	info, err := f.file.Stat()
+	if err != nil {
+		return -1
+	}
+	return info.Size()
+}
