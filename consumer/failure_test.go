@@ -218,6 +218,33 @@ func TestWorkWhoseIDIsNotStoredIsNeitherCommittedNorRepeated(t *testing.T) {
 	}
 }
 
+// The repository goes on storing an add that it reported as Unstored, and then calls the ID a duplicate.
+func TestWorkWhoseIDIsStoredLateIsNoDuplicate(t *testing.T) {
+	for _, observe := range []bool{false, true} {
+		t.Run(fmt.Sprint("observe=", observe), func(t *testing.T) {
+			b := newBed(t, 1)
+			b.send(0, "a", "b", "c")
+			builder := b.builder(nil).WithRepository(intercepted{b.repo,
+				func(ctx context.Context, ids []string, work work) ([]repository.Outcome, error) {
+					outcomes, err := b.repo.DoBatch(ctx, ids, work)
+					if i := slices.Index(ids, "b"); i >= 0 && outcomes[i] == repository.Done {
+						outcomes[i], err = repository.Unstored, repository.ErrUnknownOutcome
+					}
+					return outcomes, err
+				}})
+			if observe {
+				builder.WithObserveMode()
+			}
+			c := b.start(builder)
+			b.awaitCommit(0, 3)
+			b.expectHandled("a", "b", "c")
+			if stats := c.Stats(); stats.Duplicates != 0 {
+				t.Errorf("stats are %+v", stats)
+			}
+		})
+	}
+}
+
 func TestARivalsLeaseHoldsThePartitionUntilItEnds(t *testing.T) {
 	for _, outcome := range []error{nil, errBroken} {
 		t.Run(fmt.Sprint(outcome), func(t *testing.T) {
