@@ -21,20 +21,28 @@ type cacheOnly struct {
 	seq  uint64
 }
 
-func (r *replica) runCacheOnly(ctx context.Context) error {
-	set, setErr := r.openCacheOnly(ctx, r.Topics.Set)
-	leases, leasesErr := r.openCacheOnly(ctx, r.Topics.Leases)
-	if err := errors.Join(setErr, leasesErr); err != nil {
-		return err
+func (r *replica) runCacheOnly(ctx context.Context) (err error) {
+	var caches []*cacheOnly
+	for _, topic := range stateTopics() {
+		c, err := r.openCacheOnly(ctx, topic)
+		if err != nil {
+			return err
+		}
+		caches = append(caches, c)
 	}
-	r.startSetCallers(ctx, set)
-	r.startJobs(ctx, leases.Do)
+	for _, topic := range setTopics() {
+		r.startSetCallers(ctx, topic, caches[topic.number])
+	}
+	r.startJobs(ctx, caches[leaseTopic().number].Do)
 	r.workers.Wait()
-	return errors.Join(set.topic.Close(), leases.topic.Close())
+	for _, c := range caches {
+		err = errors.Join(err, c.topic.Close())
+	}
+	return err
 }
 
-func (r *replica) openCacheOnly(ctx context.Context, name string) (*cacheOnly, error) {
-	topic, err := broadcast.Connect(ctx, broadcast.Config{Brokers: r.Brokers, Topic: name, Logger: r.log})
+func (r *replica) openCacheOnly(ctx context.Context, state stateTopic) (*cacheOnly, error) {
+	topic, err := broadcast.Connect(ctx, broadcast.Config{Brokers: r.Brokers, Topic: r.Topics.state(state), Logger: r.logger(state)})
 	if err != nil {
 		return nil, err
 	}
@@ -84,6 +92,14 @@ func (c *cacheOnly) change(id string, action broadcast.Action) (changed bool, er
 
 func (c *cacheOnly) Add(_ context.Context, id string) (bool, error) {
 	return c.change(id, broadcast.Add)
+}
+
+func (c *cacheOnly) AddBatch(ctx context.Context, ids []string) (first []bool, err error) {
+	first = make([]bool, len(ids))
+	for i := 0; i < len(ids) && err == nil; i++ {
+		first[i], err = c.Add(ctx, ids[i])
+	}
+	return first, err
 }
 
 func (c *cacheOnly) Remove(_ context.Context, id string) (bool, error) {

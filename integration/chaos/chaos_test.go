@@ -5,6 +5,7 @@ package chaos
 import (
 	"flag"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -12,122 +13,109 @@ import (
 	"github.com/seenlog/seenlog/integration/chaos/history"
 )
 
-var seedFlag = flag.Uint64("seed", 0, "seed of the faults and the load; 0 picks one")
-
-const (
-	// The full run goes on until it has both, and fails if that takes too long.
-	fullFaults = 100
-	fullCalls  = 1_000_000
-	fullLimit  = 25 * time.Minute
-
-	checkLimit = 20 * time.Second // for one ID
+var (
+	seedFlag   = flag.Uint64("seed", 0, "seed of the faults and the load; 0 picks one")
+	lengthFlag = flag.Duration("length", 12*time.Minute, "how long to start new faults for, once each has come")
+	keepFlag   = flag.Bool("keep", false, "keep the run's folder even if it passes")
+	judgeFlag  = flag.String("judge", "", "judge the `folder` that a run kept, instead of running")
 )
 
 func TestFaults(t *testing.T) {
+	if *judgeFlag != "" {
+		judge(t, *judgeFlag)
+		return
+	}
 	seed := *seedFlag
 	if seed == 0 {
 		seed = 1 + rand.Uint64N(1<<32)
 	}
 	t.Logf("-seed %d", seed)
 	c := startCluster(t)
-	spec := func(t *testing.T, prefix string) replicaSpec {
-		return replicaSpec{Brokers: c.Brokers(), Topics: c.createTopics(t, prefix), Seed: seed, Clock: newClock()}
+	spec := func(t *testing.T, topics namespace) replicaSpec {
+		c.createTopics(t, topics)
+		return replicaSpec{Brokers: c.Brokers(), Topics: topics, Seed: seed, Clock: newClock()}
 	}
-	t.Run("a cache alone is rejected", func(t *testing.T) { testCacheOnly(t, spec(t, "cache")) })
-	t.Run("the promises hold", func(t *testing.T) { testPromises(t, c, spec(t, "seenlog")) })
+	t.Run("the checkers", func(t *testing.T) {
+		t.Run("reject a cache alone", func(t *testing.T) {
+			t.Parallel()
+			testCacheOnly(t, spec(t, "cache"))
+		})
+		testExcuses(t, c, seed)
+	})
+	t.Run("the promises hold", func(t *testing.T) {
+		dir := keptFolder(t)
+		// What was journaled is judged even if the run breaks off.
+		t.Run("run", func(t *testing.T) { runFaults(t, c, spec(t, "seenlog"), dir) })
+		check(t, c.Close())
+		judge(t, dir)
+	})
 }
 
-// testCacheOnly shows that the checkers can fail. It needs no fault to.
+func keptFolder(t *testing.T) string {
+	dir := must(os.MkdirTemp("", "seenlog-chaos-"))(t) //nolint:usetesting // it outlives a test that fails
+	t.Cleanup(func() {
+		if t.Failed() || *keepFlag {
+			t.Logf("to judge this run again: make chaos ARGS='-judge %s'", dir)
+		} else {
+			check(t, os.RemoveAll(dir))
+		}
+	})
+	return dir
+}
+
+// testCacheOnly shows that each checker can fail. It needs no fault to.
 func testCacheOnly(t *testing.T, spec replicaSpec) {
 	spec.CacheOnly = true
-	f := startFleet(t, spec)
-	f.await("calls", func() bool { return f.answered >= 10_000 })
+	f := startFleet(t, spec, t.TempDir())
+	f.await("calls", func() bool { return f.allAnswered(3000) && f.acknowledgedJobs() >= jobWorkers })
 	f.stop()
 
-	set := history.CheckSet(f.events, checkLimit)
-	jobs := history.CheckLeases(f.events, f.acknowledgedJobs(), nil, leaseTerm)
-	t.Logf("%d of %d IDs are not linearizable; %d of %d jobs were repeated", len(set.Illegal), set.IDs, len(jobs.Unexplained), jobs.IDs)
-	if len(set.Illegal) == 0 || len(jobs.Unexplained) == 0 {
-		t.Error("a checker accepted a repository that decides from its cache")
+	events := readJournals(t, f.dir)
+	for _, topic := range setTopics() {
+		if v := history.CheckSet(events[topic.number], topic.rules, nil, controlLimit); len(v.Illegal) == 0 {
+			t.Errorf("the %s checker accepted a repository that decides from its cache", topic.name)
+		}
+	}
+	if v := history.CheckLeases(events[leaseTopic().number], keys(0, f.acknowledgedJobs()), nil, leaseTerm); len(v.Unexplained) == 0 {
+		t.Error("the lease checker accepted a repository that decides from its cache")
 	}
 }
 
-func testPromises(t *testing.T, c *cluster, spec replicaSpec) {
-	f := startFleet(t, spec)
-	finishEvents := c.publishEvents(t, spec.Topics.Events)
+// runFaults leaves in a folder all that judge needs.
+func runFaults(t *testing.T, c *cluster, spec replicaSpec, dir string) {
+	s := &summary{Seed: spec.Seed}
+	defer c.witness(t, spec, dir)()
+	f := startFleet(t, spec, dir)
+	defer func() {
+		s.Jobs, s.Length = f.acknowledgedJobs(), f.clock.now()
+		s.write(t, dir)
+	}()
+	finishEvents := c.publishEvents(t, spec.Topics.events())
 	f.awaitRecovery("their start", 0)
 	f.await("the consumers to start", func() bool { return f.worked[firstEvent] })
 
-	n := &nemesis{t: t, dice: rand.New(rand.NewPCG(spec.Seed, 0)), cluster: c, topics: spec.Topics, fleet: f}
-	n.run()
-	for _, topic := range []string{spec.Topics.Set, spec.Topics.Leases} {
+	n := &nemesis{t: t, dice: rand.New(rand.NewPCG(spec.Seed, 0)), cluster: c, topics: spec.Topics, fleet: f, summary: s}
+	n.run(*lengthFlag)
+	for _, state := range []stateTopic{strictTopic(), leaseTopic()} {
+		topic := spec.Topics.state(state)
 		f.await("compaction of "+topic, func() bool { return c.compacted(t, topic) || !sleep(t.Context(), time.Second) })
 	}
 
-	events, jobs := finishEvents(), jobsDueBy(f.clock.now())
-	unworked := slices.Clone(events)
+	unworked, jobs := finishEvents(), jobsDueBy(f.clock.now())
+	s.Events = uint32(len(unworked))
 	f.await("every event to be handled (else one is lost)", func() bool {
 		unworked = slices.DeleteFunc(unworked, func(key uint32) bool { return f.worked[key] })
 		return len(unworked) == 0
 	})
-	f.await("every job to be acknowledged", func() bool { return len(f.acknowledgedJobs()) >= int(jobs) })
+	f.await("every job to be acknowledged", func() bool { return f.acknowledgedJobs() >= jobs })
 	f.stop()
-
-	t.Logf("%d faults in %v\n%s", len(n.faults), f.clock.now().Round(time.Second), recoveryTable(f.events, n.faults))
-	judgeSet(t, history.CheckSet(f.events, checkLimit))
-	judgeLeases(t, "Do", history.CheckLeases(f.events, f.acknowledgedJobs(), n.faults, leaseTerm))
-	judgeLeases(t, "consumer", history.CheckLeases(f.events, events, n.faults, leaseTerm))
+	s.Finished = true
 }
 
-// run injects each kind of fault once with -short, and else rounds of them.
-func (n *nemesis) run() {
-	for round := 0; round == 0 || !testing.Short(); round++ {
-		for _, kind := range n.plan(round, testing.Short()) {
-			if len(n.faults) >= fullFaults && n.fleet.answered >= fullCalls {
-				return
-			}
-			if n.fleet.clock.now() > fullLimit {
-				n.t.Errorf("only %d faults and %d calls in %v", len(n.faults), n.fleet.answered, fullLimit)
-				return
-			}
-			n.inject(kind)
-		}
+func keys(first, count uint32) []uint32 {
+	all := make([]uint32, count)
+	for i := range count {
+		all[i] = first + i
 	}
-}
-
-// acknowledgedJobs returns the jobs before the first that some replica has not acknowledged.
-func (f *fleet) acknowledgedJobs() []uint32 {
-	end := uint32(firstEvent)
-	for _, p := range f.replicas {
-		end = min(end, slices.Min(p.nextJob[:]))
-	}
-	jobs := make([]uint32, end)
-	for key := range end {
-		jobs[key] = key
-	}
-	return jobs
-}
-
-func judgeSet(t *testing.T, v history.SetVerdict) {
-	t.Logf("Add, Remove, Contains: %d answered, %d of unknown outcome, %d failed; %d IDs with up to %d calls; %d gaps, %d rebuilds",
-		v.Answered, v.Unknown, v.Failed, v.IDs, v.Longest, v.Gaps, v.Rebuilds)
-	if v.Unknown == 0 {
-		t.Error("no call had an unknown outcome, so the run shows little")
-	}
-	condemn(t, "are not linearizable", v.Illegal)
-	condemn(t, "were too much for the checker", v.Undecided)
-}
-
-func judgeLeases(t *testing.T, user string, v history.LeaseVerdict) {
-	t.Logf("%s: %d IDs, %d answers, %d runs; repeats: %v", user, v.IDs, v.Answers, v.Runs, v.Repeats)
-	condemn(t, "were lost by "+user, v.Lost)
-	condemn(t, "were repeated by "+user+" with no fault to explain it", v.Unexplained)
-}
-
-// condemn fails the test for any histories, and shows the shortest few.
-func condemn(t *testing.T, offence string, histories []string) {
-	slices.SortStableFunc(histories, func(a, b string) int { return len(a) - len(b) })
-	for _, shown := range histories[:min(len(histories), 5)] {
-		t.Errorf("%d IDs %s, such as %s", len(histories), offence, shown)
-	}
+	return all
 }

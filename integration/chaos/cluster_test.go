@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -51,20 +52,21 @@ func (c *cluster) clientConfig(more kafka.ConfigMap) *kafka.ConfigMap {
 	return &config
 }
 
-// createTopics makes state topics that are compacted as eagerly as their use allows.
-func (c *cluster) createTopics(t *testing.T, prefix string) topics {
-	compacted := func(lag, segment string) map[string]string {
-		return map[string]string{
-			"cleanup.policy": "compact", "message.timestamp.type": "LogAppendTime",
-			"min.compaction.lag.ms": lag, "segment.ms": segment, "min.cleanable.dirty.ratio": "0.05",
-			"segment.index.bytes": "65536", "file.delete.delay.ms": "1000",
-		}
+func (c *cluster) createTopics(t *testing.T, topics namespace) {
+	for _, topic := range stateTopics() {
+		c.createStateTopic(t, topics, topic)
 	}
-	names := topics{Set: prefix + "-set", Leases: prefix + "-leases", Events: prefix + "-events"}
-	check(t, testbed.CreateTopic(t.Context(), c.admin, names.Set, 2, compacted("0", "1000")))
-	check(t, testbed.CreateTopic(t.Context(), c.admin, names.Leases, 2, compacted("60000", "5000")))
-	check(t, testbed.CreateTopic(t.Context(), c.admin, names.Events, 3, nil))
-	return names
+	check(t, testbed.CreateTopic(t.Context(), c.admin, topics.events(), 3, nil))
+}
+
+// createStateTopic has it compacted as eagerly as its lag allows.
+func (c *cluster) createStateTopic(t *testing.T, topics namespace, topic stateTopic) {
+	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+	check(t, testbed.CreateTopic(t.Context(), c.admin, topics.state(topic), int(topic.rules.Partitions), map[string]string{
+		"cleanup.policy": "compact,delete", "message.timestamp.type": "LogAppendTime",
+		"min.compaction.lag.ms": millis(topic.lag), "segment.ms": millis(max(time.Second, topic.lag/12)), "min.cleanable.dirty.ratio": "0.05",
+		"segment.index.bytes": "65536", "file.delete.delay.ms": "1000",
+	}))
 }
 
 // partitions describes a topic, or returns nothing if the broker that was asked did not answer.

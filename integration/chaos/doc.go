@@ -3,5 +3,5 @@
 //
 // The test binary is also the replica: it starts copies of itself, which journal
 // each call, and kills, freezes and cuts them off. Package history then judges
-// the journals.
+// the journals, which a run keeps in a folder so that they can be judged again.
 package chaos

@@ -3,9 +3,7 @@
 package chaos
 
 import (
-	"math/rand/v2"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -17,76 +15,18 @@ import (
 // brokerSession is how long the controller takes to give up on a broker.
 const brokerSession = 5 * time.Second
 
-// faultKind is one way to do harm. Its inject returns once the harm is undone.
-type faultKind struct {
-	name   string
-	inject func(*nemesis, *history.Fault)
-	// It comes so many times in every so many rounds.
-	times, every int
-}
+// A fault does its harm, to the victim if it needs one, and returns how to undo it.
+type fault func(n *nemesis, f *history.Fault, victim *process) (undo func())
 
-func faultKinds() []faultKind {
-	return []faultKind{
-		{"kill a leader", (*nemesis).killLeader, 1, 1},
-		{"freeze a leader", (*nemesis).freezeLeader, 1, 1},
-		{"restart a broker", (*nemesis).restartBroker, 1, 2},
-		{"add partitions", (*nemesis).addPartitions, 1, 3},
-		{"stall a replica's traffic", harming(stalled), 2, 1},
-		{"refuse a replica's connections", harming(refused), 2, 1},
-		{"drop all replies", harming(deaf), 2, 1},
-		{"drop replies to writes", harming(unacknowledged), 2, 1},
-		{"kill a replica", (*nemesis).killReplica, 2, 1},
-		{"freeze a replica", (*nemesis).freezeReplica, 2, 1},
-	}
-}
-
-// nemesis injects faults one at a time, so that each has a recovery time of its own.
-type nemesis struct {
-	t       *testing.T
-	dice    *rand.Rand
-	cluster *cluster
-	topics  topics
-	fleet   *fleet
-	faults  []history.Fault
-}
-
-// plan returns a round's faults in random order. The first round has every kind.
-func (n *nemesis) plan(round int, once bool) []faultKind {
-	var plan []faultKind
-	for _, kind := range faultKinds() {
-		for i := range kind.times {
-			if round%kind.every == 0 && (i == 0 || !once) {
-				plan = append(plan, kind)
-			}
-		}
-	}
-	n.dice.Shuffle(len(plan), func(i, j int) { plan[i], plan[j] = plan[j], plan[i] })
-	return plan
-}
-
-func (n *nemesis) inject(kind faultKind) {
-	clock := n.fleet.clock
-	f := history.Fault{Name: kind.name, Start: clock.now()}
-	kind.inject(n, &f)
-	f.End = clock.now()
-	f.Recovered = n.fleet.awaitRecovery(kind.name, f.End)
-	n.faults = append(n.faults, f)
-	n.t.Logf("%7.2f s: %s (process %d) for %.2f s; recovered in %.2f s; %d calls so far",
-		f.Start.Seconds(), f.Name, f.Process, (f.End - f.Start).Seconds(), (f.Recovered - f.End).Seconds(), n.fleet.answered)
-
-	// A second broker fault before this would take the majority away.
-	n.fleet.await("the brokers to catch up", n.cluster.inSync)
-	time.Sleep(within(n.dice, 100*time.Millisecond, 500*time.Millisecond))
-}
-
-// leader picks the leader of a state topic's partition that holds IDs.
+// leader picks the leader of a partition that holds IDs.
 func (n *nemesis) leader() *testbed.Node {
-	topic, partition := []string{n.topics.Set, n.topics.Leases}[n.dice.IntN(2)], n.dice.IntN(2)
+	state := []stateTopic{leaseTopic(), strictTopic()}[n.dice.IntN(2)]
+	topic, partition := n.topics.state(state), n.dice.Int32N(state.rules.Partitions)
 	var leader int32
 	n.fleet.await("a leader of "+topic, func() bool {
 		leader = -1
 		for _, p := range n.cluster.partitions(topic) {
-			if int(p.ID) == partition {
+			if p.ID == partition {
 				leader = p.Leader
 			}
 		}
@@ -95,26 +35,32 @@ func (n *nemesis) leader() *testbed.Node {
 	return n.cluster.Nodes()[leader]
 }
 
-func (n *nemesis) killLeader(*history.Fault) {
-	check(n.t, n.leader().Restart(n.t.Context()))
+func killLeader(n *nemesis, _ *history.Fault, _ *process) func() {
+	node := n.leader()
+	check(n.t, node.Kill())
+	return func() { check(n.t, node.Restart(n.t.Context())) }
 }
 
 // freezeLeader lasts until another leads, so that the old one wakes up deposed.
-func (n *nemesis) freezeLeader(*history.Fault) {
+func freezeLeader(n *nemesis, _ *history.Fault, _ *process) func() {
 	node := n.leader()
 	check(n.t, node.Freeze())
-	time.Sleep(brokerSession + within(n.dice, time.Second, 4*time.Second))
-	check(n.t, node.Thaw())
+	deposed := time.After(brokerSession + within(n.dice, time.Second, 4*time.Second))
+	return func() {
+		<-deposed
+		check(n.t, node.Thaw())
+	}
 }
 
-func (n *nemesis) restartBroker(*history.Fault) {
+func restartBroker(n *nemesis, _ *history.Fault, _ *process) func() {
 	node := n.cluster.Nodes()[n.dice.IntN(brokerCount)]
 	check(n.t, node.Stop())
-	check(n.t, node.Restart(n.t.Context()))
+	return func() { check(n.t, node.Restart(n.t.Context())) }
 }
 
-func (n *nemesis) addPartitions(*history.Fault) {
-	for _, topic := range n.topics.all() {
+func addPartitions(n *nemesis, f *history.Fault, _ *process) func() {
+	f.Effect = history.Spares
+	for _, topic := range []string{n.topics.state(leaseTopic()), n.topics.state(strictTopic()), n.topics.events()} {
 		var count int
 		n.fleet.await("the partitions of "+topic, func() bool {
 			count = len(n.cluster.partitions(topic))
@@ -125,39 +71,63 @@ func (n *nemesis) addPartitions(*history.Fault) {
 			n.t.Fatalf("add a partition to %s: %v", topic, err)
 		}
 	}
+	return func() {}
 }
 
-func (n *nemesis) victim(f *history.Fault, effect history.Effect) *process {
-	p := n.fleet.replicas[n.dice.IntN(len(n.fleet.replicas))]
-	f.Process, f.Effect = p.spec.Process, effect
-	return p
-}
-
-// linger lets a fault last, for less or more than a lease term. Now and then it
-// outlasts the client's socket timeout and the cache's trust in itself.
-func (n *nemesis) linger() {
-	if n.dice.IntN(25) == 0 && !testing.Short() {
-		time.Sleep(10 * time.Second)
+// freezeCluster outlasts the Timeout of all replicas but the one that has the default.
+func freezeCluster(n *nemesis, f *history.Fault, _ *process) func() {
+	over := n.beginOutage(f, shortTimeout+3*time.Second)
+	for _, node := range n.cluster.Nodes() {
+		check(n.t, node.Freeze())
 	}
-	time.Sleep(within(n.dice, leaseTerm/4, 2*leaseTerm))
-}
-
-func harming(h harm) func(*nemesis, *history.Fault) {
-	return func(n *nemesis, f *history.Fault) {
-		n.cluster.network.set(clientID(n.victim(f, history.Hinders).spec.Process), h)
-		n.linger()
-		n.fleet.await("the fault to hit some traffic", n.cluster.network.hit)
-		n.cluster.network.set("", unharmed)
+	return func() {
+		<-over
+		for _, node := range n.cluster.Nodes() {
+			check(n.t, node.Thaw())
+		}
 	}
 }
 
-func (n *nemesis) killReplica(f *history.Fault) {
-	n.fleet.replace(n.victim(f, history.Kills))
+// cutOffCluster outlasts the default Timeout too.
+func cutOffCluster(n *nemesis, f *history.Fault, _ *process) func() {
+	over := n.beginOutage(f, defaultTimeout+5*time.Second)
+	harmAll := func(h harm) {
+		for _, p := range n.fleet.replicas {
+			n.cluster.network.set(clientID(p.spec.Process), h)
+		}
+	}
+	harmAll(refused)
+	return func() {
+		<-over
+		harmAll(unharmed)
+	}
 }
 
-func (n *nemesis) freezeReplica(f *history.Fault) {
-	p := n.victim(f, history.Freezes).cmd.Process
-	check(n.t, testbed.Freeze(p))
-	n.linger()
-	check(n.t, p.Signal(syscall.SIGCONT))
+// beginOutage waits until there is work for an outage to catch.
+func (n *nemesis) beginOutage(f *history.Fault, length time.Duration) (over <-chan time.Time) {
+	n.fleet.await("work to be under way", func() bool { return n.fleet.working() >= jobWorkers/4 })
+	f.Effect, f.Start = history.Spares, n.fleet.clock.now()
+	return time.After(length)
+}
+
+func harming(h harm) fault {
+	return func(n *nemesis, f *history.Fault, victim *process) func() {
+		f.Process = victim.spec.Process
+		network, client := n.cluster.network, clientID(f.Process)
+		network.set(client, h)
+		n.fleet.await("the fault to hit some traffic", func() bool { return network.hit(client) })
+		return func() { network.set(client, unharmed) }
+	}
+}
+
+func killReplica(n *nemesis, f *history.Fault, victim *process) func() {
+	f.Process, f.Effect = victim.spec.Process, history.Kills
+	n.fleet.kill(victim)
+	return func() { n.fleet.replace(victim) }
+}
+
+func freezeReplica(n *nemesis, f *history.Fault, victim *process) func() {
+	f.Process, f.Effect = victim.spec.Process, history.Freezes
+	check(n.t, testbed.Freeze(victim.cmd.Process))
+	return func() { check(n.t, victim.cmd.Process.Signal(syscall.SIGCONT)) }
 }

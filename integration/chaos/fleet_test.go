@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,11 +15,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/integration/chaos/history"
 )
 
-// patience bounds each wait for something that must happen.
-const patience = 90 * time.Second
+const (
+	// patience bounds each wait for something that must happen.
+	patience = 90 * time.Second
+	// These are the replicas' values of Timeout.
+	hastyTimeout   = 3 * time.Second
+	shortTimeout   = 5 * time.Second
+	defaultTimeout = broadcast.DefaultTimeout
+)
 
 // process is one start of a replica.
 type process struct {
@@ -28,12 +36,17 @@ type process struct {
 	exited  chan struct{}
 	journal journalReader
 	logPath string
+	killed  bool
 
 	// nextJob is, by worker, the first job that is not acknowledged.
 	nextJob [jobWorkers]uint32
+	// answered counts its calls that CheckSet judges and that succeeded, and working its jobs under way.
+	answered, working int
+	// synced is, by topic, the first Sync that began after the time in fleet.since.
+	synced map[uint8]time.Duration
 }
 
-// fleet is the running replicas, and all that they and their predecessors journaled.
+// fleet is the running replicas, and a tally of what they and their predecessors journaled.
 // It belongs to the test's goroutine.
 type fleet struct {
 	t        *testing.T
@@ -42,20 +55,18 @@ type fleet struct {
 	replicas []*process
 	started  uint16
 
-	events []history.Event
-	// answered counts the Adds, Removes and Contains that succeeded.
+	since    time.Duration
 	answered int
 	// worked holds the IDs whose work has succeeded.
 	worked map[uint32]bool
 }
 
-// startFleet starts three replicas. One packs its records, and one gives up on
+// startFleet starts three replicas. One packs its records, and two give up on
 // Kafka sooner than many a fault ends.
-func startFleet(t *testing.T, spec replicaSpec) *fleet {
-	f := &fleet{t: t, clock: spec.Clock, dir: t.ArtifactDir(), worked: map[uint32]bool{}}
-	packed, hasty := spec, spec
-	packed.Packed, hasty.Timeout = true, 3*time.Second
-	for _, spec := range []replicaSpec{spec, packed, hasty} {
+func startFleet(t *testing.T, spec replicaSpec, dir string) *fleet {
+	f := &fleet{t: t, clock: spec.Clock, dir: dir, worked: map[uint32]bool{}}
+	for slot, timeout := range []time.Duration{defaultTimeout, shortTimeout, hastyTimeout} {
+		spec.Slot, spec.Timeout, spec.Packed = slot, timeout, slot == 1
 		f.replicas = append(f.replicas, f.start(spec))
 	}
 	return f
@@ -65,7 +76,7 @@ func (f *fleet) start(spec replicaSpec) *process {
 	f.started++
 	spec.Process = f.started
 	name := filepath.Join(f.dir, clientID(spec.Process))
-	p := &process{spec: spec, exited: make(chan struct{}), logPath: name + ".log"}
+	p := &process{spec: spec, exited: make(chan struct{}), logPath: name + ".log", synced: map[uint8]time.Duration{}}
 	for i := range p.nextJob {
 		p.nextJob[i] = spec.FirstJob + uint32(i)
 	}
@@ -93,15 +104,18 @@ func (f *fleet) start(spec replicaSpec) *process {
 	return p
 }
 
-// replace kills a replica and starts its successor, which is handed the jobs
-// that were not acknowledged.
-func (f *fleet) replace(p *process) {
+func (f *fleet) kill(p *process) {
 	check(f.t, p.cmd.Process.Kill())
 	<-p.exited
+	p.killed = true
 	f.read(p)
+}
+
+// replace starts a killed replica's successor, and hands it the jobs that were not acknowledged.
+func (f *fleet) replace(p *process) {
 	spec := p.spec
 	spec.FirstJob = slices.Min(p.nextJob[:]) / jobWorkers * jobWorkers
-	f.replicas[slices.Index(f.replicas, p)] = f.start(spec)
+	f.replicas[spec.Slot] = f.start(spec)
 }
 
 // stop ends the replicas cleanly.
@@ -129,7 +143,9 @@ func (f *fleet) await(what string, holds func() bool) {
 		for _, p := range f.replicas {
 			select {
 			case <-p.exited:
-				f.t.Fatalf("process %d died while we waited for %s: %s", p.spec.Process, what, p.report())
+				if !p.killed {
+					f.t.Fatalf("process %d died while we waited for %s: %s", p.spec.Process, what, p.report())
+				}
 			default:
 				f.read(p)
 			}
@@ -144,29 +160,41 @@ func (f *fleet) await(what string, holds func() bool) {
 }
 
 // awaitRecovery returns the time by which every replica had written to and read
-// from every partition of both state topics, starting no earlier than since.
+// from every partition of every state topic, starting no earlier than since.
 func (f *fleet) awaitRecovery(from string, since time.Duration) (recovered time.Duration) {
 	f.t.Helper()
-	type probe struct {
-		process uint16
-		kind    history.Kind
-	}
-	succeeded := map[probe]bool{}
-	next := len(f.events)
+	f.since = since
 	for _, p := range f.replicas {
+		clear(p.synced)
 		_, _ = fmt.Fprintln(p.stdin) // await reports a process that died
 	}
 	f.await("the replicas to recover from "+from, func() bool {
-		for _, e := range f.events[next:] {
-			p := probe{e.Process, e.Kind}
-			if (e.Kind == history.SetSynced || e.Kind == history.LeasesSynced) && e.Began >= since && !succeeded[p] {
-				succeeded[p], recovered = true, max(recovered, e.At)
-			}
-		}
-		next = len(f.events)
-		return len(succeeded) == 2*len(f.replicas)
+		return !slices.ContainsFunc(f.replicas, func(p *process) bool { return len(p.synced) < len(stateTopics()) })
 	})
+	for _, p := range f.replicas {
+		recovered = max(recovered, slices.Max(slices.Collect(maps.Values(p.synced))))
+	}
 	return recovered
+}
+
+// acknowledgedJobs returns the first job that some replica has not acknowledged.
+func (f *fleet) acknowledgedJobs() uint32 {
+	end := uint32(firstEvent)
+	for _, p := range f.replicas {
+		end = min(end, slices.Min(p.nextJob[:]))
+	}
+	return end
+}
+
+func (f *fleet) allAnswered(calls int) bool {
+	return !slices.ContainsFunc(f.replicas, func(p *process) bool { return p.answered < calls })
+}
+
+func (f *fleet) working() (jobs int) {
+	for _, p := range f.replicas {
+		jobs += p.working
+	}
+	return jobs
 }
 
 // abort ends a run that hangs, with each replica's goroutines in its log.
@@ -179,26 +207,28 @@ func (f *fleet) abort(awaited string) {
 			<-p.exited
 		}
 	}
-	f.t.Fatalf("waited %v for %s; -artifacts keeps the logs, which end in stack traces", patience, awaited)
+	f.t.Fatalf("waited %v for %s; the logs end in stack traces", patience, awaited)
 }
 
 func (f *fleet) read(p *process) {
-	events := must(p.journal.next())(f.t)
-	f.events = append(f.events, events...)
-	for _, e := range events {
-		switch e.Kind {
-		case history.Add, history.Remove, history.Contains:
-			if e.Result == history.True || e.Result == history.False {
-				f.answered++
-			}
-		case history.Work:
+	for _, e := range must(p.journal.next())(f.t) {
+		_, synced := p.synced[e.Topic]
+		switch {
+		case e.Kind.OnSet() && (e.Result == history.True || e.Result == history.False):
+			f.answered++
+			p.answered++
+		case e.Kind == history.Synced && e.Began >= f.since && !synced:
+			p.synced[e.Topic] = e.At
+		case e.Kind == history.Work && e.Result == history.Pending:
+			p.working++
+		case e.Kind == history.Work:
+			p.working--
 			if e.Result == history.True || e.Result == history.TrueLate {
 				f.worked[e.Key] = true
 			}
-		case history.Answer:
-			if e.Key < firstEvent && e.Result != history.Unstored {
-				p.nextJob[e.Key%jobWorkers] = e.Key + jobWorkers
-			}
+		case e.Kind == history.Answer && e.Key < firstEvent && e.Result != history.Unstored:
+			next := &p.nextJob[e.Key%jobWorkers]
+			*next = max(*next, e.Key+jobWorkers)
 		}
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"encoding/binary"
 	"io"
 	"os"
+	"path/filepath"
 	"sync/atomic"
+	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -32,7 +34,7 @@ func (c clock) now() time.Duration {
 // write, so that SIGKILL loses none.
 type journal struct {
 	clock
-	file    *os.File
+	file    io.Writer
 	process uint16
 	calls   atomic.Uint32
 }
@@ -40,17 +42,22 @@ type journal struct {
 // entry is the part that a call's events share.
 type entry struct {
 	journal *journal
+	topic   uint8
 	call    uint32
 	began   time.Duration
 }
 
-func (j *journal) begin() entry { return entry{j, j.calls.Add(1), j.now()} }
-
-func (j *journal) note(kind history.Kind) { j.begin().record(kind, 0, history.True) }
+func (j *journal) begin(topic stateTopic) entry {
+	return entry{j, topic.number, j.calls.Add(1), j.now()}
+}
 
 func (e entry) record(kind history.Kind, key uint32, result history.Result) {
+	e.recordAt(e.journal.now(), kind, key, result)
+}
+
+func (e entry) recordAt(at time.Duration, kind history.Kind, key uint32, result history.Result) {
 	j := e.journal
-	event := history.Event{At: j.now(), Began: e.began, Call: e.call, Key: key, Process: j.process, Kind: kind, Result: result}
+	event := history.Event{At: at, Began: e.began, Call: e.call, Key: key, Process: j.process, Topic: e.topic, Kind: kind, Result: result}
 	if err := binary.Write(j.file, binary.LittleEndian, event); err != nil {
 		panic(err)
 	}
@@ -73,4 +80,17 @@ func (r *journalReader) next() ([]history.Event, error) {
 	used, err := binary.Decode(r.partial, binary.LittleEndian, events)
 	r.partial = r.partial[used:]
 	return events, err
+}
+
+// readJournals returns the events of every journal in a folder, by topic number.
+func readJournals(t *testing.T, dir string) [][]history.Event {
+	byTopic := make([][]history.Event, len(stateTopics()))
+	for _, path := range must(filepath.Glob(filepath.Join(dir, "*.journal")))(t) {
+		reader := journalReader{file: must(os.Open(path))(t)}
+		for _, e := range must(reader.next())(t) {
+			byTopic[e.Topic] = append(byTopic[e.Topic], e)
+		}
+		check(t, reader.file.Close())
+	}
+	return byTopic
 }

@@ -22,6 +22,8 @@ const (
 	// Every jobBeat, jobWorkers jobs fall due, and every replica calls Do for each.
 	jobWorkers = 32
 	jobBeat    = time.Second
+	// twinWorkers is how many of them each replica has two callers for.
+	twinWorkers = 8
 	// firstEvent keeps the consumer's IDs apart from the jobs'.
 	firstEvent = 1 << 30
 )
@@ -43,10 +45,10 @@ func jobsDueBy(at time.Duration) uint32 { return uint32(at/jobBeat) * jobWorkers
 type doFunc = func(ctx context.Context, id string, fn func(context.Context) error) (ran bool, err error)
 
 func (r *replica) startJobs(ctx context.Context, do doFunc) {
-	for i := range uint32(jobWorkers) {
-		dice := r.random(setCallers + i)
+	for i := range uint32(jobWorkers + twinWorkers) {
+		dice := r.random(leaseTopic(), i)
 		r.workers.Go(func() {
-			for key := r.FirstJob + i; sleep(ctx, time.Duration(key/jobWorkers)*jobBeat-r.Clock.now()); {
+			for key := r.FirstJob + i%jobWorkers; sleep(ctx, time.Duration(key/jobWorkers)*jobBeat-r.Clock.now()); {
 				if r.tryJob(ctx, do, key, dice) {
 					key += jobWorkers
 				} else {
@@ -59,13 +61,16 @@ func (r *replica) startJobs(ctx context.Context, do doFunc) {
 
 // tryJob reports whether the job may be acknowledged.
 func (r *replica) tryJob(ctx context.Context, do doFunc, key uint32, dice *rand.Rand) bool {
-	e := r.journal.begin()
+	e := r.journal.begin(leaseTopic())
 	ran, err := do(ctx, idOf(key), func(ctx context.Context) error {
 		takes := within(dice, 0, 25*time.Millisecond)
-		if dice.IntN(300) == 0 { // long enough to need renewals
+		switch roll := dice.IntN(300); {
+		case roll == 0: // long enough to need renewals
 			takes = within(dice, leaseTerm, 2*leaseTerm)
+		case roll < 100: // long enough for a fault to begin meanwhile
+			takes = within(dice, 0, jobBeat*3/4)
 		}
-		return e.work(ctx, key, takes, dice.IntN(20) == 0)
+		return e.work(ctx, ctx, key, takes, dice.IntN(20) == 0)
 	})
 	switch {
 	case err == nil && ran:
@@ -78,36 +83,38 @@ func (r *replica) tryJob(ctx context.Context, do doFunc, key uint32, dice *rand.
 	return err == nil
 }
 
-// work stands for the user's. It stops when its context ends.
-func (e entry) work(ctx context.Context, key uint32, takes time.Duration, fails bool) error {
+// work stands for the user's. It stops when its context ends, which may be before its lease does.
+func (e entry) work(ctx, lease context.Context, key uint32, takes time.Duration, fails bool) error {
 	e.record(history.Work, key, history.Pending)
 	select {
 	case <-time.After(takes):
 	case <-ctx.Done():
 		fails = true
 	}
-	lost := ctx.Err() != nil && errors.Is(context.Cause(ctx), repository.ErrLeaseLost)
+	// The time comes first, so that a lease that is found live was so at that time.
+	ended := e.journal.now()
 	succeeded, failed := history.True, history.False
-	if lost {
+	if lease.Err() != nil || ctx.Err() != nil {
 		succeeded, failed = history.TrueLate, history.FalseLate
 	}
 	if fails {
-		e.record(history.Work, key, failed)
+		e.recordAt(ended, history.Work, key, failed)
 		return errWorkFailed
 	}
-	e.record(history.Work, key, succeeded)
+	e.recordAt(ended, history.Work, key, succeeded)
 	return nil
 }
 
 // consume runs a member of the group until ctx ends.
 func (r *replica) consume(ctx context.Context, leases *repository.Repository) error {
 	var mu sync.Mutex
-	dice := r.random(setCallers + jobWorkers)
+	dice := r.random(leaseTopic(), jobWorkers+twinWorkers)
 	target := func(ctx context.Context, _ string, _ any, _ map[string]string) error {
 		mu.Lock()
 		takes, fails := within(dice, 0, 2*time.Millisecond), dice.IntN(200) == 0
 		mu.Unlock()
-		return ctx.Value(entryKey{}).(entry).work(ctx, keyOf(consumer.RecordFrom(ctx).ID()), takes, fails)
+		round := ctx.Value(roundKey{}).(round)
+		return round.work(ctx, round.lease, keyOf(consumer.RecordFrom(ctx).ID()), takes, fails)
 	}
 	member, err := consumer.NewConsumer().
 		WithBaseConfig(kafka.ConfigMap{
@@ -115,12 +122,12 @@ func (r *replica) consume(ctx context.Context, leases *repository.Repository) er
 			// Short enough that faults cause rebalances, and that new partitions are found.
 			"session.timeout.ms": 3000, "heartbeat.interval.ms": 500, "topic.metadata.refresh.interval.ms": 5000,
 		}).
-		WithGroupID(r.Topics.Events).
-		WithSubscription(consumer.Subscription{Topic: r.Topics.Events}).
+		WithGroupID(r.Topics.events()).
+		WithSubscription(consumer.Subscription{Topic: r.Topics.events()}).
 		WithRepository(journaled{leases, r.journal}).
 		WithTarget(consumer.SubscriberFunc(target)).
 		WithRetryBackoff(5*time.Millisecond, time.Second).
-		WithLogger(r.log).
+		WithLogger(r.logger(leaseTopic())).
 		Build()
 	if err != nil {
 		return err
@@ -137,13 +144,21 @@ type journaled struct {
 	journal *journal
 }
 
-type entryKey struct{}
+// round is one call of the work function in a DoBatch.
+type round struct {
+	entry
+	lease context.Context
+}
+
+type roundKey struct{}
 
 func (j journaled) DoBatch(ctx context.Context, ids []string,
 	work func(ctx context.Context, held []int, done func(int)) error,
 ) ([]repository.Outcome, error) {
-	e := j.journal.begin()
-	outcomes, err := j.Repository.DoBatch(context.WithValue(ctx, entryKey{}, e), ids, work)
+	e := j.journal.begin(leaseTopic())
+	outcomes, err := j.Repository.DoBatch(ctx, ids, func(ctx context.Context, held []int, done func(int)) error {
+		return work(context.WithValue(ctx, roundKey{}, round{e, ctx}), held, done)
+	})
 	for i, outcome := range outcomes {
 		switch outcome {
 		case repository.Done:

@@ -10,6 +10,8 @@ import (
 	"net"
 	"slices"
 	"sync"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // harm is what the network does to one client's traffic.
@@ -25,6 +27,8 @@ const (
 	deaf
 	// unacknowledged ends a connection in place of the reply to a write.
 	unacknowledged
+	// blind is deaf to the replies to fetches alone.
+	blind
 )
 
 // network is a TCP proxy in front of each broker. It knows just enough of
@@ -33,13 +37,13 @@ type network struct {
 	mu        sync.Mutex
 	changed   *sync.Cond
 	listeners []net.Listener
-	victim    string
-	harm      harm
-	harmed    bool
+	// harms are by client, and harmed has those whose harm has met some traffic.
+	harms  map[string]harm
+	harmed map[string]bool
 }
 
 func newNetwork() *network {
-	n := &network{}
+	n := &network{harms: map[string]harm{}, harmed: map[string]bool{}}
 	n.changed = sync.NewCond(&n.mu)
 	return n
 }
@@ -64,47 +68,62 @@ func (n *network) proxy(_ int, broker string) (string, error) {
 }
 
 func (n *network) close() {
-	n.set("", unharmed)
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	clear(n.harms)
+	n.changed.Broadcast()
 	for _, listener := range n.listeners {
 		listener.Close()
 	}
 }
 
-// set replaces the harm.
-func (n *network) set(victim string, h harm) {
+// set replaces a client's harm.
+func (n *network) set(client string, h harm) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.victim, n.harm, n.harmed = victim, h, false
+	n.harms[client], n.harmed[client] = h, false
 	n.changed.Broadcast()
 }
 
-// hit reports whether the current harm has met a request or a reply.
-func (n *network) hit() bool {
+// hit reports whether a client's harm has met a request or a reply.
+func (n *network) hit(client string) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.harmed
+	return n.harmed[client]
 }
 
-// admit waits out a stall, and reports whether a frame may pass. If not, it
-// returns once the connection is to end.
-func (n *network) admit(client string, reply, write bool) bool {
+// admit waits out a stall, and reports whether a request or its reply may pass.
+// If not, it returns once the connection is to end.
+func (n *network) admit(r request, reply bool) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	h := n.harm
-	if client != n.victim || h == unharmed || h == deaf && !reply || h == unacknowledged && (!reply || !write) {
+	h := n.harms[r.client]
+	if !h.meets(r, reply) {
 		return true
 	}
-	n.harmed = true
-	for (h == stalled || h == deaf) && n.harm == h {
+	n.harmed[r.client] = true
+	for h != refused && h != unacknowledged && n.harms[r.client] == h {
 		n.changed.Wait()
 	}
 	return h == stalled
 }
 
+func (h harm) meets(r request, reply bool) bool {
+	switch h {
+	case deaf:
+		return reply
+	case unacknowledged:
+		return reply && r.key == kmsg.Produce
+	case blind:
+		return reply && r.key == kmsg.Fetch
+	}
+	return h != unharmed
+}
+
 // request is what the proxy reads of a request's header.
 type request struct {
 	client string
-	write  bool
+	key    kmsg.Key
 }
 
 func (n *network) serve(client net.Conn, brokerAddr string) {
@@ -127,7 +146,7 @@ func (n *network) serve(client net.Conn, brokerAddr string) {
 			unanswered.Lock()
 			unanswered.requests = append(unanswered.requests, r)
 			unanswered.Unlock()
-			return err == nil && n.admit(r.client, false, r.write)
+			return err == nil && n.admit(r, false)
 		})
 	}()
 	relay(broker, client, func([]byte) bool {
@@ -135,7 +154,7 @@ func (n *network) serve(client net.Conn, brokerAddr string) {
 		r := unanswered.requests[0]
 		unanswered.requests = unanswered.requests[1:]
 		unanswered.Unlock()
-		return n.admit(r.client, true, r.write)
+		return n.admit(r, true)
 	})
 }
 
@@ -162,7 +181,6 @@ func relay(from io.Reader, to io.Writer, admit func(frame []byte) bool) {
 }
 
 func parseRequest(frame []byte) (request, error) {
-	const produce = 0
 	var header struct {
 		APIKey, Version int16
 		Correlation     int32
@@ -172,5 +190,5 @@ func parseRequest(frame []byte) (request, error) {
 	if err != nil || used+int(header.ClientLength) > len(frame) {
 		return request{}, errors.New("not a Kafka request with a client ID")
 	}
-	return request{string(frame[used:][:header.ClientLength]), header.APIKey == produce}, nil
+	return request{string(frame[used:][:header.ClientLength]), kmsg.Key(header.APIKey)}, nil
 }

@@ -4,22 +4,24 @@ package chaos
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"os"
-	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-	"github.com/rs/zerolog"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/seenlog/seenlog/franz"
 	"github.com/seenlog/seenlog/integration/chaos/history"
 	"github.com/seenlog/seenlog/repository"
 )
@@ -29,22 +31,22 @@ const (
 	replicaVariable = "SEENLOG_CHAOS_REPLICA"
 
 	leaseTerm = 2 * time.Second
-	// capacity is more than a run has IDs, so that nothing is evicted.
-	capacity = 1 << 20
-	// probeEvery is the resolution of the pauses. Recovery is probed on demand.
-	probeEvery = 400 * time.Millisecond
+	// ampleCapacity is more than a topic has IDs, so that nothing is evicted.
+	ampleCapacity = 1 << 19
+	// The time between probes is the resolution of the excuses and the pauses.
+	// Recovery is probed on demand.
+	probeLeasesEvery = leaseTerm / 5
+	probeSetsEvery   = time.Second
 )
-
-type topics struct{ Set, Leases, Events string }
-
-func (t topics) all() []string { return []string{t.Set, t.Leases, t.Events} }
 
 // replicaSpec is what a replica is told.
 type replicaSpec struct {
 	Brokers []string
-	Topics  topics
+	Topics  namespace
 	Clock   clock
 	Seed    uint64
+	// Slot is its place in the fleet, which its successor inherits.
+	Slot    int
 	Process uint16
 	Packed  bool
 	Timeout time.Duration
@@ -52,6 +54,11 @@ type replicaSpec struct {
 	FirstJob uint32
 	// CacheOnly swaps the repository for one that is known to be wrong.
 	CacheOnly bool
+}
+
+// onFranz alternates the drivers among the slots, so that every topic has both.
+func (s replicaSpec) onFranz(topic stateTopic) bool {
+	return (s.Seed+uint64(s.Slot)+uint64(topic.number))%2 == 0
 }
 
 func clientID(process uint16) string { return fmt.Sprintf("process-%d", process) }
@@ -73,21 +80,26 @@ func TestMain(m *testing.M) {
 type replica struct {
 	replicaSpec
 	journal *journal
-	log     zerolog.Logger
+	logs    io.Writer
 	workers sync.WaitGroup
-	// probeNow has a channel for each repository.
-	probeNow [2]chan struct{}
+	// probeNow has a channel for each topic.
+	probeNow []chan struct{}
 }
 
-func runReplica(spec string) error {
-	r := &replica{probeNow: [2]chan struct{}{make(chan struct{}, 1), make(chan struct{}, 1)}}
-	if err := json.Unmarshal([]byte(spec), &r.replicaSpec); err != nil {
+func newReplica(spec replicaSpec, events, logs io.Writer) *replica {
+	r := &replica{replicaSpec: spec, journal: &journal{clock: spec.Clock, file: events, process: spec.Process}, logs: logs}
+	for range stateTopics() {
+		r.probeNow = append(r.probeNow, make(chan struct{}, 1))
+	}
+	return r
+}
+
+func runReplica(encoded string) error {
+	var spec replicaSpec
+	if err := json.Unmarshal([]byte(encoded), &spec); err != nil {
 		return err
 	}
-	r.journal = &journal{clock: r.Clock, file: os.Stdout, process: r.Process}
-	r.log = zerolog.New(os.Stderr).Hook(zerolog.HookFunc(func(e *zerolog.Event, _ zerolog.Level, _ string) {
-		e.Float64("at", r.Clock.now().Seconds())
-	}))
+	r := newReplica(spec, os.Stdout, os.Stderr)
 
 	ctx, stop := context.WithCancel(context.Background())
 	go func() {
@@ -108,77 +120,93 @@ func runReplica(spec string) error {
 }
 
 func (r *replica) run(ctx context.Context) error {
-	set, err := r.openSet(ctx)
-	if err != nil {
+	repos := make([]*repository.Repository, len(stateTopics()))
+	var opening errgroup.Group
+	for i, topic := range stateTopics() {
+		opening.Go(func() (err error) {
+			repos[i], err = r.open(ctx, topic)
+			return err
+		})
+	}
+	if err := opening.Wait(); err != nil {
 		return err
 	}
-	leases, err := r.open(ctx, repository.Config{Topic: r.Topics.Leases, Logger: r.log})
-	if err != nil {
-		return err
+
+	for _, topic := range setTopics() {
+		repo := repos[topic.number]
+		r.workers.Go(func() { r.probe(ctx, repo, topic, probeSetsEvery) })
+		r.startSetCallers(ctx, topic, repo)
+		if topic.clears {
+			r.workers.Go(func() { r.clearNowAndThen(ctx, topic, repo) })
+		}
 	}
-	r.workers.Go(func() { r.probe(ctx, set, history.SetSynced, r.probeNow[0]) })
-	r.workers.Go(func() { r.probe(ctx, leases, history.LeasesSynced, r.probeNow[1]) })
-	r.startSetCallers(ctx, set)
+	leases := repos[leaseTopic().number]
+	r.workers.Go(func() { r.probe(ctx, leases, leaseTopic(), probeLeasesEvery) })
 	r.startJobs(ctx, leases.Do)
-	err = r.consume(ctx, leases)
+	err := r.consume(ctx, leases)
 	if ctx.Err() == nil {
 		return errors.Join(errors.New("the consumer ended by itself"), err)
 	}
-	r.workers.Wait()
-	if evictions := set.Stats().Evictions + leases.Stats().Evictions; evictions > 0 {
-		err = errors.Join(err, fmt.Errorf("%d IDs were evicted, which voids the checks", evictions))
-	}
-	return errors.Join(err, set.Close(), leases.Close())
-}
 
-// openSet opens the repository for Add, Remove and Contains, and journals the two
-// events that can change what it owes for a failed Add.
-func (r *replica) openSet(ctx context.Context) (*repository.Repository, error) {
-	var opened atomic.Bool
-	defer opened.Store(true)
-	return r.open(ctx, repository.Config{
-		Topic: r.Topics.Set, Strict: true,
-		Logger: r.log.Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
-			switch {
-			case !opened.Load():
-			case strings.Contains(message, "gap in its offsets"):
-				r.journal.note(history.Gap)
-			case strings.Contains(message, "rebuilding the cache"):
-				r.journal.note(history.Rebuild)
-			}
-		})),
-	})
+	r.workers.Wait()
+	for i, topic := range stateTopics() {
+		if evictions := repos[i].Stats().Evictions; evictions > 0 && topic.rules.Capacity == 0 {
+			err = errors.Join(err, fmt.Errorf("%d IDs of the %s topic were evicted, which voids its checks", evictions, topic.name))
+		}
+		err = errors.Join(err, repos[i].Close())
+	}
+	return err
 }
 
 // open tries again after a timeout, as whatever restarts a service would.
-func (r *replica) open(ctx context.Context, cfg repository.Config) (*repository.Repository, error) {
-	cfg.Brokers, cfg.Kafka = r.Brokers, kafka.ConfigMap{"client.id": clientID(r.Process)}
-	cfg.Capacity, cfg.LeaseTerm, cfg.Packed, cfg.Timeout = capacity, leaseTerm, r.Packed, r.Timeout
+func (r *replica) open(ctx context.Context, topic stateTopic) (*repository.Repository, error) {
+	cfg := repository.Config{
+		Brokers: r.Brokers, Topic: r.Topics.state(topic), Logger: r.logger(topic),
+		Strict: topic.rules.Strict, TTL: topic.rules.TTL, Capacity: cmp.Or(topic.rules.Capacity, ampleCapacity),
+		LeaseTerm: leaseTerm, Packed: r.Packed, Timeout: r.Timeout,
+	}
+	if r.onFranz(topic) {
+		cfg.Driver = franz.Driver(kgo.ClientID(clientID(r.Process)))
+	} else {
+		cfg.Kafka = kafka.ConfigMap{"client.id": clientID(r.Process)}
+	}
 	return backoff.Retry(ctx, func() (*repository.Repository, error) {
+		e := r.journal.begin(topic)
 		opened, err := repository.Open(ctx, cfg)
-		r.log.Err(err).Str("topic", cfg.Topic).Msg("open")
-		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+		cfg.Logger.Err(err).Msg("open")
+		if err == nil {
+			e.record(history.Synced, 0, history.True)
+		} else if !errors.Is(err, context.DeadlineExceeded) {
 			err = backoff.Permanent(err)
 		}
 		return opened, err
-	}, backoff.WithMaxTries(5))
+	}, backoff.WithMaxElapsedTime(patience))
 }
 
-// probe journals each time that a write to every partition is read back.
-func (r *replica) probe(ctx context.Context, repo *repository.Repository, kind history.Kind, now <-chan struct{}) {
-	for ctx.Err() == nil {
-		e := r.journal.begin()
-		pause := probeEvery / 20
-		if repo.Sync(ctx) == nil {
-			e.record(kind, 0, history.True)
-			pause = probeEvery
+// probe keeps syncing, which bounds what the checkers excuse.
+func (r *replica) probe(ctx context.Context, repo *repository.Repository, topic stateTopic, every time.Duration) {
+	for log := r.logger(topic); ctx.Err() == nil; {
+		pause := every
+		if err := r.sync(ctx, repo, topic); err != nil {
+			log.Err(err).Msg("sync")
+			pause = every / 10
 		}
 		select {
 		case <-time.After(pause):
-		case <-now:
+		case <-r.probeNow[topic.number]:
 		case <-ctx.Done():
 		}
 	}
+}
+
+// sync journals that a write to every partition was read back, if it was.
+func (r *replica) sync(ctx context.Context, repo *repository.Repository, topic stateTopic) error {
+	e := r.journal.begin(topic)
+	err := repo.Sync(ctx)
+	if err == nil {
+		e.record(history.Synced, 0, history.True)
+	}
+	return err
 }
 
 // awaitBeat waits for the next multiple of a period. All replicas share the beat,
@@ -187,8 +215,8 @@ func (r *replica) awaitBeat(ctx context.Context, period time.Duration) bool {
 	return sleep(ctx, period-r.Clock.now()%period)
 }
 
-func (r *replica) random(stream uint32) *rand.Rand {
-	return rand.New(rand.NewPCG(r.Seed, uint64(r.Process)<<32|uint64(stream)))
+func (r *replica) random(topic stateTopic, stream uint32) *rand.Rand {
+	return rand.New(rand.NewPCG(r.Seed, uint64(r.Process)<<40|uint64(topic.number)<<32|uint64(stream)))
 }
 
 // sleep reports whether d passed before ctx ended.

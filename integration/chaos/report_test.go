@@ -4,7 +4,6 @@ package chaos
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -12,31 +11,62 @@ import (
 	"github.com/seenlog/seenlog/integration/chaos/history"
 )
 
-// recoveryTable gives, in Markdown, the seconds from a fault's end to the next
-// success, and the longest that a replica went without one.
-func recoveryTable(events []history.Event, faults []history.Fault) string {
-	pauses := history.Pauses(events, faults)
-	var table strings.Builder
-	table.WriteString("|Fault|Count|Median|p99|Max|Longest pause|\n|---|--:|--:|--:|--:|--:|\n")
-	row := func(name string, includes func(history.Fault) bool) {
+// table starts a Markdown table whose columns, but for the first, hold numbers.
+func table(columns ...string) string {
+	return "|" + strings.Join(columns, "|") + "|\n|---|" + strings.Repeat("--:|", len(columns)-1) + "\n"
+}
+
+func row(name string, cells ...any) string {
+	for _, cell := range cells {
+		if d, isDuration := cell.(time.Duration); isDuration {
+			cell = fmt.Sprintf("%.1f", d.Seconds())
+		}
+		name += fmt.Sprint("|", cell)
+	}
+	return "|" + name + "|\n"
+}
+
+func setTable(verdicts []history.SetVerdict) string {
+	text := table("Topic", "IDs", "Rejected", "Answered", "In batches", "Clears", "Unknown outcome", "Open to rule 5", "Gaps", "New producers", "Rebuilds")
+	for i, v := range verdicts {
+		var answered int
+		for _, count := range v.Answered {
+			answered += count
+		}
+		text += row(setTopics()[i].name, v.IDs, len(v.Illegal)+len(v.Undecided), answered, v.Answered[history.AddBatch], v.Answered[history.Clear],
+			v.Unknown, v.Excused, v.Mishaps[history.Gap], v.Mishaps[history.NewProducer], v.Mishaps[history.Rebuild])
+	}
+	return text
+}
+
+func leaseTable(jobs, events history.LeaseVerdict) string {
+	line := func(name string, v history.LeaseVerdict) string {
+		return row(name, v.IDs, len(v.Lost), len(v.Unexplained), v.Repeats[history.HolderKilled], v.Repeats[history.HolderFrozen],
+			v.Repeats[history.LeaseLost]+v.Repeats[history.AddUnstored], v.Spared)
+	}
+	return table("Work", "IDs", "Lost", "Unexplained repeats", "Holder killed", "Holder frozen", "Holder cut off", "Finished in a shared outage") +
+		line("`Do`", jobs) + line("Consumer", events)
+}
+
+// recoveryTable gives the seconds from an episode's end to the next success, and
+// the longest that a replica went without one.
+func recoveryTable(events [][]history.Event, played []history.Fault) string {
+	pauseOf := history.Pause(events)
+	line := func(name string, played []history.Fault) string {
+		if len(played) == 0 {
+			return ""
+		}
 		var recoveries []time.Duration
 		var pause time.Duration
-		for i, f := range faults {
-			if includes(f) {
-				recoveries, pause = append(recoveries, f.Recovered-f.End), max(pause, pauses[i])
-			}
+		for _, e := range played {
+			recoveries, pause = append(recoveries, e.Recovered-e.End), max(pause, pauseOf(e))
 		}
 		slices.Sort(recoveries)
-		rank := func(share float64) float64 {
-			return recoveries[int(math.Ceil(share*float64(len(recoveries))))-1].Seconds()
-		}
-		if len(recoveries) > 0 {
-			fmt.Fprintf(&table, "|%s|%d|%.2f|%.2f|%.2f|%.1f|\n", name, len(recoveries), rank(0.5), rank(0.99), rank(1), pause.Seconds())
-		}
+		return row(name, len(played), recoveries[len(played)/2], slices.Max(recoveries), pause)
 	}
-	for _, kind := range faultKinds() {
-		row(kind.name, func(f history.Fault) bool { return f.Name == kind.name })
+	text := table("Episode", "Count", "Median recovery", "Longest recovery", "Longest pause")
+	for _, e := range episodes() {
+		text += line(e.name, slices.DeleteFunc(slices.Clone(played), func(f history.Fault) bool { return f.Name != e.name }))
 	}
-	row("all", func(history.Fault) bool { return true })
-	return table.String()
+	return text + line("All", played)
 }

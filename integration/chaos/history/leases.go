@@ -25,8 +25,10 @@ type LeaseVerdict struct {
 	IDs, Runs, Answers int
 	// Repeats counts the runs that came after a success or beside another run.
 	Repeats map[Cause]int
-	// Lost and Unexplained describe each ID that breaks a promise.
-	Lost, Unexplained []string
+	// Spared counts the IDs whose work succeeded during a fault that must repeat
+	// none, and whose adds were held up for a term.
+	Spared            int
+	Lost, Unexplained []Offence
 }
 
 // run is one start of the work for an ID.
@@ -41,6 +43,9 @@ type run struct {
 
 func (r *run) succeeded() bool { return r.result == True || r.result == TrueLate }
 
+// unwarned reports whether the work ended under a lease that its holder took to be live.
+func (r *run) unwarned() bool { return r.result == True || r.result == False }
+
 // story is all that happened to one ID.
 type story struct {
 	runs []*run
@@ -53,16 +58,19 @@ type story struct {
 func CheckLeases(events []Event, ids []uint32, faults []Fault, term time.Duration) LeaseVerdict {
 	v := LeaseVerdict{IDs: len(ids), Repeats: map[Cause]int{}}
 	stories := v.gather(events, ids)
-	j := judge{faults: faults, term: term, outages: outages(events, LeasesSynced, term/2)}
+	j := judge{faults: faults, term: term, replicas: timelines(events)}
 	for _, key := range slices.Sorted(maps.Keys(stories)) {
 		s := stories[key]
 		slices.SortFunc(s.runs, func(a, b *run) int { return cmp.Compare(a.started, b.started) })
 		if !slices.ContainsFunc(s.runs, func(r *run) bool { return r.succeeded() && r.ended <= s.acknowledged }) {
-			v.Lost = append(v.Lost, s.describe(key))
+			v.Lost = append(v.Lost, s.offence(key, s.acknowledged))
 		}
-		causes, explained := j.explainRepeats(s)
-		if !explained {
-			v.Unexplained = append(v.Unexplained, s.describe(key))
+		causes, unexplained := j.explainRepeats(s)
+		if unexplained != nil {
+			v.Unexplained = append(v.Unexplained, s.offence(key, unexplained.started))
+		}
+		if slices.ContainsFunc(s.runs, j.spared) {
+			v.Spared++
 		}
 		for _, cause := range causes {
 			v.Repeats[cause]++
@@ -105,76 +113,14 @@ func (v *LeaseVerdict) gather(events []Event, ids []uint32) map[uint32]*story {
 	return stories
 }
 
-type judge struct {
-	faults []Fault
-	term   time.Duration
-	// outages are, by process, the times in which it could not renew a lease.
-	outages map[uint16][]span
-}
-
-// explainRepeats returns a cause for each repeat, or false if one has none.
-func (j judge) explainRepeats(s *story) (causes []Cause, explained bool) {
-	for i, later := range s.runs {
-		if later.called > s.acknowledged {
-			return nil, false
+func (s *story) offence(key uint32, at time.Duration) Offence {
+	return Offence{key, func() (string, time.Duration) {
+		var text strings.Builder
+		fmt.Fprintf(&text, "first acknowledged %s\n", Seconds(s.acknowledged))
+		for _, r := range s.runs {
+			fmt.Fprintf(&text, "process %d called %s, worked %s to %s (%v), settled %s\n",
+				r.process, Seconds(r.called), Seconds(r.started), Seconds(r.ended), r.result, Seconds(r.settled))
 		}
-		var cause Cause
-		for _, earlier := range s.runs[:i] {
-			if !earlier.succeeded() && earlier.ended <= later.started {
-				continue
-			}
-			// A holder that stalls before its work starts is the later one to run.
-			if cause = cmp.Or(j.lapse(earlier, later), j.lapse(later, earlier)); cause == "" {
-				return nil, false
-			}
-		}
-		if cause != "" {
-			causes = append(causes, cause)
-		}
-	}
-	return causes, true
-}
-
-// lapse returns why a holder's lease had ended when its successor started, or "".
-// A whole term must have passed with the ID unsettled, in which the holder was
-// out of touch for half a term, during a fault that could reach it.
-func (j judge) lapse(holder, successor *run) Cause {
-	held := span{holder.called, min(holder.settled, successor.started)}
-	if held.to-held.from < j.term || holder.settled < successor.called {
-		return ""
-	}
-	var hindered bool
-	for _, f := range j.faults {
-		during := span{f.Start, f.Recovered}
-		silenced := func(outage span) bool { return outage.overlaps(held) && outage.overlaps(during) }
-		switch {
-		case f.Process != 0 && f.Process != holder.process, !during.overlaps(held):
-		case !slices.ContainsFunc(j.outages[holder.process], silenced):
-		case f.Effect == Kills:
-			return HolderKilled
-		case f.Effect == Freezes:
-			return HolderFrozen
-		default:
-			hindered = true
-		}
-	}
-	switch {
-	case !hindered:
-		return ""
-	case holder.result == TrueLate || holder.result == FalseLate:
-		return LeaseLost
-	case holder.result == True:
-		return AddUnstored
-	}
-	return "" // the work went on beside another run, and was never told
-}
-
-func (s *story) describe(key uint32) string {
-	var text strings.Builder
-	fmt.Fprintf(&text, "ID %d, first acknowledged %s:", key, seconds(s.acknowledged))
-	for _, r := range s.runs {
-		fmt.Fprintf(&text, "\n  process %d called %s, worked %s to %s (%v), settled %s",
-			r.process, seconds(r.called), seconds(r.started), seconds(r.ended), r.result, seconds(r.settled))
-	}
-	return text.String()
+		return text.String(), at
+	}}
 }

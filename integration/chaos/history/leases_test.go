@@ -30,7 +30,7 @@ func answered(process uint16, result Result, at int) []Event {
 func silent(from, to int) (events []Event) {
 	for at := range endOfTheirRuns {
 		if at <= from || at >= to {
-			events = append(events, mishap(holder, LeasesSynced, at))
+			events = append(events, mishap(holder, Synced, at))
 		}
 	}
 	return events
@@ -77,6 +77,19 @@ func TestLeaseChecker(t *testing.T) {
 		"an add confirmed in time":        {events: events{done, answered(holder, Stored, 3), cutOff, tookOver}, faults: cut, unexplained: 1},
 		"a call after an acknowledgement": {events: events{done, answered(3, Duplicate, 3), cutOff, worked(heir, 4, 12, 13, True)}, faults: cut, unexplained: 1},
 		"a loss that was never told":      {events: events{worked(holder, 1, 1, 15, False), cutOff, tookOver}, faults: cut, unexplained: 1},
+		"an outage that all shared":       {events: events{done, cutOff, tookOver}, faults: fault(0, Spares, 2, 20), unexplained: 1},
+		"a repeat on the same replica":    {events: events{done, cutOff, worked(holder, 2, 21, 22, True)}, faults: cut, unexplained: 1},
+		"a frozen holder that was never told": {
+			events: events{worked(holder, 1, 1, 20, True), cutOff, tookOver}, faults: fault(holder, Freezes, 2, 20), unexplained: 1,
+		},
+		"a fault while the holder still waited": {
+			events: events{worked(holder, 1, 40, 41, True), cutOff, worked(heir, 2, 52, 53, True)}, faults: cut, unexplained: 1,
+		},
+		"a fault that the lease outlived": {
+			events: events{worked(holder, 1, 1, 40, True), cutOff, worked(heir, 2, 52, 53, True)}, faults: cut, unexplained: 1,
+		},
+		"a fault that was a small part of the silence": {events: events{done, cutOff, tookOver}, faults: fault(holder, Hinders, 2, 3), unexplained: 1},
+		"a silence that had only just begun":           {events: events{done, silent(11, 30), tookOver}, faults: fault(holder, Hinders, 11, 30), unexplained: 1},
 		"a third run beside the heir's": {
 			events: events{hung, dead, tookOver, worked(3, 2, 12, 13, True)}, faults: fault(holder, Kills, 2, 4), unexplained: 1,
 		},
@@ -93,9 +106,20 @@ func TestLeaseChecker(t *testing.T) {
 	}
 }
 
+func TestWorkThatAnOutageHeldUpIsCounted(t *testing.T) {
+	outage := []Fault{{Effect: Spares, Start: second(2), End: second(20)}}
+	for stored, want := range map[int]int{4: 0, 21: 1} {
+		events := slices.Concat(worked(holder, 1, 1, 3, True), answered(holder, Stored, stored))
+		if got := CheckLeases(events, []uint32{0}, outage, term).Spared; got != want {
+			t.Errorf("stored at %d s: %d were spared, want %d", stored, got, want)
+		}
+	}
+}
+
 func TestPausesBelongToTheFaultsThatTheyOverlap(t *testing.T) {
-	faults := slices.Concat(fault(holder, Hinders, 3, 20), fault(holder, Hinders, 50, 60))
-	if got, want := Pauses(silent(2, 20), faults), []time.Duration{18 * time.Second, time.Second}; !slices.Equal(got, want) {
-		t.Errorf("got %v, want %v", got, want)
+	pause := Pause([][]Event{silent(2, 20)})
+	long, short := pause(fault(holder, Hinders, 3, 20)[0]), pause(fault(holder, Hinders, 50, 60)[0])
+	if long != second(18) || short != second(1) {
+		t.Errorf("got %v and %v, want 18s and 1s", long, short)
 	}
 }
