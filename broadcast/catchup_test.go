@@ -154,6 +154,6 @@ func topicWithLongLivedMetadata(t *testing.T) (*kfake.Cluster, *Topic) {
 	cluster := faketest.New(t, kfake.NumBrokers(2))
 	return cluster, open(t, Config{
 		Brokers: cluster.ListenAddrs(), Topic: "state", Create: &Spec{},
-		Kafka: KafkaSettings{"topic.metadata.refresh.interval.ms": 3_600_000},
+		Kafka: KafkaSettings{"topic.metadata.refresh.interval.ms": 300_000},
 	})
 }

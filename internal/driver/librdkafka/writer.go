@@ -1,6 +1,7 @@
 package librdkafka
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -16,11 +17,12 @@ import (
 const maxAcks = 512
 
 type writer struct {
-	conn     *conn
-	cfg      driver.WriterConfig
-	producer *kafkaclient.Producer
-	failed   atomic.Bool
-	acks     []driver.Ack // reported and not yet handed on; the goroutine of events owns it
+	conn       *conn
+	cfg        driver.WriterConfig
+	producer   *kafkaclient.Producer
+	stopPrompt func()
+	failed     atomic.Bool
+	acks       []driver.Ack // reported and not yet handed on; the goroutine of events owns it
 
 	mu      sync.Mutex // keeps unacked in the producer's order
 	unacked unacked
@@ -40,10 +42,27 @@ func (c *conn) OpenWriter(cfg driver.WriterConfig) (driver.Writer, error) {
 	if err != nil {
 		return nil, err
 	}
+	w.stopPrompt = w.prompt()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.writers = append(c.writers, w)
 	return w, nil
+}
+
+// prompt hastens the first write. A producer asks for its ID whenever metadata arrives, if it has
+// a connection, and otherwise after 500 ms. On the first metadata it has just dropped its only one.
+func (w *writer) prompt() (stop func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var asking sync.WaitGroup
+	asking.Go(func() {
+		if admin, err := kafka.NewAdminClientFromProducer(w.producer.Producer); err == nil {
+			_, _ = admin.DescribeTopics(ctx, kafka.NewTopicCollectionOfTopicNames([]string{w.conn.cfg.Topic}))
+		}
+	})
+	return func() {
+		cancel()
+		asking.Wait()
+	}
 }
 
 func (w *writer) Write(m record.Message, seq uint64) error {
@@ -112,5 +131,6 @@ func (w *writer) Close() error {
 	c.mu.Lock()
 	c.writers = slices.DeleteFunc(c.writers, func(other *writer) bool { return other == w })
 	c.mu.Unlock()
+	w.stopPrompt()
 	return w.producer.Close()
 }
