@@ -26,6 +26,9 @@ type Options struct {
 	// Properties add to or replace every broker's settings.
 	Properties map[string]string
 
+	// NodeProperties, if set, gives settings for one node, which apply after Properties.
+	NodeProperties func(nodeID int) map[string]string
+
 	// Advertise, if set, is called once for each node before it starts, with the
 	// address that it listens on for clients. It returns the address to give
 	// clients instead, such as a proxy's. Traffic between brokers stays direct.
@@ -150,6 +153,9 @@ func (c *Cluster) configure(opts Options, jars string) error {
 	for _, node := range c.nodes {
 		properties := brokerProperties(node.id, filepath.Join(node.dir, "data"), voters, node.listeners)
 		maps.Copy(properties, opts.Properties)
+		if opts.NodeProperties != nil {
+			maps.Copy(properties, opts.NodeProperties(node.id))
+		}
 		if err := os.Mkdir(node.dir, 0o700); err != nil {
 			return err
 		}
