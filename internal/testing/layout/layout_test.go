@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"internal/testing/faketest", "internal/testing/recordtest"},
 	{"cmd/seenlog", "examples/franz", "examples/payments"},
 	{"internal/cli/demo", "internal/cli/doctor", "internal/cli/filter", "internal/cli/relay"},
-	{"internal/cli/inspect", "internal/cli/properties"},
+	{"internal/cli/inspect", "internal/cli/properties", "internal/cli/token"},
 	{"metrics", "kafkatest"},
 	{"consumer"},
 	{"cutreader"},
