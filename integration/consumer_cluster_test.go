@@ -79,7 +79,7 @@ func TestConsumerResumesAtAMirroredOffset(t *testing.T) {
 		mustSucceed(t, c.Stop())
 		return b.CommittedMetadata(b.group, b.source, 0)
 	}
-	version1 := func(metadata string) string { return metadata[:strings.Index(metadata, " cluster=")] }
+	version1 := func(metadata string) string { return strings.Split(metadata, " cluster=")[0] }
 
 	local := resume(mirrored, "c")
 	if upgraded := resume(version1(local), "c"); upgraded != local {
