@@ -29,7 +29,7 @@ type conn struct {
 	admin    *kafka.AdminClient
 
 	mu         sync.Mutex // held while a writer learns of partitions, so that it is not closed meanwhile
-	partitions []driver.Partition
+	partitions int
 	writers    []*writer
 }
 
@@ -53,6 +53,7 @@ func (c *conn) Describe(ctx context.Context) (driver.Description, error) {
 	if fault := failure(topic.Error); err != nil || fault != nil {
 		return driver.Description{Err: fault}, err
 	}
+	c.notePartitions(len(topic.Partitions))
 	found := driver.Description{ID: topic.TopicID.String(), Rights: rights(topic.AuthorizedOperations)}
 	slices.SortFunc(topic.Partitions, func(a, b kafka.TopicPartitionInfo) int { return a.Partition - b.Partition })
 	for _, p := range topic.Partitions {
@@ -62,7 +63,6 @@ func (c *conn) Describe(ctx context.Context) (driver.Description, error) {
 		}
 		found.Partitions = append(found.Partitions, partition)
 	}
-	c.notePartitions(found.Partitions)
 	return found, nil
 }
 
@@ -84,27 +84,19 @@ func rights(granted []kafka.ACLOperation) *driver.Rights {
 	}
 }
 
-// notePartitions brings the clients' metadata up to a description, which by itself leaves it
-// as it was. Offsets would be asked of a deposed leader, and a record for a new partition
-// turned down.
-func (c *conn) notePartitions(found []driver.Partition) {
+// notePartitions has the writers look up new partitions before anyone writes to one:
+// a producer turns down a record for a partition that it has not heard of.
+func (c *conn) notePartitions(count int) {
+	const patienceMs = 1000
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !slices.EqualFunc(found, c.partitions, func(a, b driver.Partition) bool { return a.Leader == b.Leader }) {
-		c.refresh(c.producer)
+	if count <= c.partitions {
+		return
 	}
-	if len(found) > len(c.partitions) {
-		for _, w := range c.writers {
-			c.refresh(w.producer)
-		}
+	c.partitions = count
+	for _, w := range c.writers {
+		_, _ = w.producer.GetMetadata(&c.cfg.Topic, false, patienceMs) // or else its next refresh finds them
 	}
-	c.partitions = found
-}
-
-// refresh has a client look the topic up now, and from then on at its own interval.
-func (c *conn) refresh(client *kafkaclient.Producer) {
-	const patienceMs = 1000
-	_, _ = client.GetMetadata(&c.cfg.Topic, false, patienceMs) // the interval makes up for a failure
 }
 
 func (c *conn) Settings(ctx context.Context) (map[string]string, error) {
@@ -132,8 +124,8 @@ func (c *conn) Offsets(ctx context.Context, partitions int32, at int64) ([]int64
 		query[c.at(p, 0)] = kafka.OffsetSpec(at)
 	}
 	answers, err := kafkaclient.ListOffsets(ctx, c.admin, query)
-	if err = classify(err); errors.Is(err, driver.ErrPassing) && ctx.Err() == nil {
-		c.refresh(c.producer) // or else it asks the same leaders until its metadata expires
+	if err = classify(err); errors.Is(err, driver.ErrPassing) {
+		_, _ = c.Describe(ctx) // or else the client asks the same leaders until its metadata expires
 	}
 	if err != nil {
 		return nil, err
