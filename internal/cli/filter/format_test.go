@@ -86,6 +86,7 @@ func TestWhatIsNotLinesIsRefused(t *testing.T) {
 		`[{"id":1},{"id":1}]`:                  "jq -c .[]",
 		"\uFEFF [\"a\", \"a\"]\r\n\r\n":        "jq -c .[]",
 		"[\n  {\n    \"id\": 1\n  }\n]\n":      "jq -c .[]",
+		`[{"id":1},{"id":1},{"i`:               "jq -c .[]",
 		"[{\"id\":1},\n{\"id\":1}]\n":          "jq -c .[]",
 		"{\n  \"id\": 1\n}\n":                  `"jq -c ."`,
 		gzipped(`[{"id":1},{"id":1}]` + "\n"):  "jq -c .[]",
