@@ -16,8 +16,13 @@ import (
 func cliCommand(ctx context.Context, t *testing.T, topic string, args ...string) *exec.Cmd {
 	t.Helper()
 	command := exec.CommandContext(ctx, seenlogBinary(t), args...)
-	command.Env = append(os.Environ(), "SEENLOG_BROKERS="+strings.Join(brokers(t), ","), "SEENLOG_TOPIC="+topic)
+	command.Env = cliEnvironment(t, topic)
 	return command
+}
+
+func cliEnvironment(t *testing.T, topic string) []string {
+	t.Helper()
+	return append(os.Environ(), "SEENLOG_BROKERS="+strings.Join(brokers(t), ","), "SEENLOG_TOPIC="+topic)
 }
 
 // expectCLI checks a command's exit code, and a part of what it printed on either stream.
@@ -89,5 +94,27 @@ func TestCLIWithScopesPartsAndBothDrivers(t *testing.T) {
 		{"doctor", 0, "the broker reports Read and Write"},
 	} {
 		expectCLI(t, topic, step.commandLine+" --driver="+[]string{"librdkafka", "franz-go"}[i%2], step.code, step.want)
+	}
+}
+
+// testStaticCLI checks what only a build without cgo does.
+func testStaticCLI(t *testing.T, binary string) {
+	t.Helper()
+	for script, want := range map[string]string{
+		`"$0" --version`:                       "franz-go v",
+		`"$0" relay --from a --to b --group g`: "relay needs librdkafka",
+		`"$0" cuts g`:                          "cuts needs librdkafka",
+		`"$0" forget --cut g`:                  "needs librdkafka",
+		`"$0" stats --driver librdkafka`:       "needs librdkafka",
+		`"$0" stats -X linger.ms=1`:            `"linger.ms"`,
+		`echo a | "$0" filter >&-`:             "standard output is closed",
+		`echo a | "$0" filter >/dev/null`:      "1 new",
+		`"$0" add a >/dev/null && "$0" doctor`: "the broker reports Read and Write",
+	} {
+		shell := exec.CommandContext(t.Context(), "sh", "-c", script, binary)
+		shell.Env = cliEnvironment(t, topicName(t))
+		if output, err := shell.CombinedOutput(); !strings.Contains(string(output), want) {
+			t.Errorf("%s: got %v and %q, want %q", script, err, output, want)
+		}
 	}
 }

@@ -31,6 +31,7 @@ func testStaticBuilds(t *testing.T, user installer) {
 	user.env = append(slices.Clip(user.env), "CGO_ENABLED=0", "GOBIN="+dir)
 	user.run(t, dir, "go", "build", "-mod=mod", "-o", "service")
 	user.run(t, dir, "go", "install", modulePath+"/cmd/seenlog@latest")
+	testStaticCLI(t, filepath.Join(dir, "seenlog"))
 
 	addrs, topic := strings.Join(brokers(t), ","), topicName(t)
 	filter := []string{"filter", "--quiet", "--brokers", addrs, "--topic", topic}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/alecthomas/kong"
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/repository"
 )
 
 func writeFile(t *testing.T, content string) string {
@@ -66,6 +68,14 @@ func TestEmptyVariableCountsAsUnset(t *testing.T) {
 	t.Setenv("SEENLOG_TTL", "")
 	unsetEmptyVariables()
 	seenlog(t, "stats", "-t", "seen").expectFailure(t, exitUsage, "no brokers")
+}
+
+// Which capacity is too much depends on the machine, so another refusal stands in for that.
+func TestAConfigThatTheRepositoryRefusesIsAUsageError(t *testing.T) {
+	_, err := repository.Open(t.Context(), repository.Config{Capacity: maxCapacity + 1})
+	if code := newConsole(nil, nil, t.Output()).exitCode(t.Context(), err); code != exitUsage {
+		t.Errorf("got exit code %d for %v", code, err)
+	}
 }
 
 func TestUsageErrors(t *testing.T) {
