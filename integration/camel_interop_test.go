@@ -30,8 +30,12 @@ func idsInManyScripts() (ids []string) {
 // eachSeesTheOther has one side write, and checks after each step a replica of
 // the other that was running all along, and one that has just started.
 func (b camelBed) eachSeesTheOther(t *testing.T) {
-	for _, partitions := range []int{1, 6} {
-		for _, pair := range [][2]implementation{{b.camel(), b.seenlog()}, {b.seenlog(), b.camel()}} {
+	for _, c := range []struct {
+		partitions int
+		ours       implementation
+	}{{1, b.seenlog()}, {6, b.seenlog()}, {6, b.seenlogOnFranzGo()}} {
+		partitions := c.partitions
+		for _, pair := range [][2]implementation{{b.camel(), c.ours}, {c.ours, b.camel()}} {
 			from, to := pair[0], pair[1]
 			t.Run(fmt.Sprintf("%s to %s on %d", from.name, to.name, partitions), func(t *testing.T) {
 				topic := newTopic(t, partitions, nil)

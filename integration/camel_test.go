@@ -8,6 +8,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/seenlog/seenlog/franz"
 	"github.com/seenlog/seenlog/integration/camel"
 	"github.com/seenlog/seenlog/internal/kafkaclient"
 	"github.com/seenlog/seenlog/repository"
@@ -70,6 +71,12 @@ func (b camelBed) camel() implementation {
 func (camelBed) seenlog() implementation {
 	return implementation{"seenlog", func(t *testing.T, topic string) eitherReplica {
 		return openBesideCamel(t, repository.Config{Topic: topic})
+	}}
+}
+
+func (camelBed) seenlogOnFranzGo() implementation {
+	return implementation{"seenlog on franz-go", func(t *testing.T, topic string) eitherReplica {
+		return openBesideCamel(t, repository.Config{Topic: topic, Driver: franz.Driver()})
 	}}
 }
 

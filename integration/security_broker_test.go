@@ -4,6 +4,7 @@ package integration
 
 import (
 	"crypto/rand"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,6 +23,20 @@ type securedBroker struct {
 	node      *testbed.Node
 	admin     *kafka.AdminClient
 	authority certificate
+	password  string // of the PLAIN users
+	driver    string // of the logins that it gives
+}
+
+// The drivers, as the CLI names them.
+const (
+	onLibrdkafka = "librdkafka"
+	onFranzGo    = "franz-go"
+)
+
+// on returns the same broker, for logins through another driver.
+func (b securedBroker) on(driver string) *securedBroker {
+	b.driver = driver
+	return &b
 }
 
 func startSecuredBroker(t *testing.T) *securedBroker {
@@ -29,9 +44,10 @@ func startSecuredBroker(t *testing.T) *securedBroker {
 	authority := newAuthority(t, "seenlog test authority")
 	server := authority.issue(t, "broker")
 	const scramModule = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+	password := rand.Text()
 
 	cluster := startCluster(t, testbed.Options{
-		Listeners: map[string]string{"TLS": "SSL", "MTLS": "SSL", "SCRAM": "SASL_SSL"},
+		Listeners: map[string]string{"TLS": "SSL", "MTLS": "SSL", "SCRAM": "SASL_SSL", "BEARER": "SASL_SSL"},
 		Properties: map[string]string{
 			"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
 			"super.users":           "User:ANONYMOUS",
@@ -46,15 +62,28 @@ func startSecuredBroker(t *testing.T) *securedBroker {
 			"listener.name.scram.sasl.enabled.mechanisms":        "SCRAM-SHA-256,SCRAM-SHA-512",
 			"listener.name.scram.scram-sha-256.sasl.jaas.config": scramModule,
 			"listener.name.scram.scram-sha-512.sasl.jaas.config": scramModule,
+
+			// Kafka's own validator takes unsigned tokens. A session ends when its token does.
+			"listener.name.bearer.sasl.enabled.mechanisms":               "OAUTHBEARER,PLAIN",
+			"listener.name.bearer.oauthbearer.connections.max.reauth.ms": "3600000",
+			"listener.name.bearer.oauthbearer.sasl.jaas.config":          `org.apache.kafka.common.security.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub="broker";`,
+			"listener.name.bearer.plain.sasl.jaas.config":                fmt.Sprintf("org.apache.kafka.common.security.plain.PlainLoginModule required user_%s=%[3]q user_%[2]s=%[3]q;", onLibrdkafka, onFranzGo, password),
 		},
 	})
-	return &securedBroker{node: cluster.Nodes()[0], admin: adminOf(t, cluster.Brokers()), authority: authority}
+	return &securedBroker{node: cluster.Nodes()[0], admin: adminOf(t, cluster.Brokers()), authority: authority, password: password, driver: onLibrdkafka}
 }
 
 // A login is one way in to the broker.
 type login struct {
 	addr     string
+	driver   string
 	settings kafka.ConfigMap
+	tokens   *issuer // for OAUTHBEARER
+}
+
+func (b *securedBroker) loginAt(listener string, settings kafka.ConfigMap) login {
+	settings["ssl.ca.pem"] = b.authority.certPEM
+	return login{addr: b.node.Listener(listener), driver: b.driver, settings: settings}
 }
 
 // fromFiles moves the login's certificates and key into files.
@@ -71,7 +100,8 @@ func (l login) fromFiles(t *testing.T) login {
 		}
 		settings[name] = value
 	}
-	return login{l.addr, settings}
+	l.settings = settings
+	return l
 }
 
 // A right is one ACL.
@@ -91,7 +121,7 @@ func repositoryRights(topic string) []right {
 }
 
 func (b *securedBroker) tlsLogin() login {
-	return login{b.node.Listener("TLS"), kafka.ConfigMap{"security.protocol": "SSL", "ssl.ca.pem": b.authority.certPEM}}
+	return b.loginAt("TLS", kafka.ConfigMap{"security.protocol": "SSL"})
 }
 
 // certificateLogin makes a new client certificate whose holder has exactly these rights.
@@ -100,12 +130,11 @@ func (b *securedBroker) certificateLogin(t *testing.T, rights ...right) login {
 	name := rand.Text()
 	client := b.authority.issue(t, name)
 	b.grant(t, "User:CN="+name, rights)
-	return login{b.node.Listener("MTLS"), kafka.ConfigMap{
+	return b.loginAt("MTLS", kafka.ConfigMap{
 		"security.protocol":   "SSL",
-		"ssl.ca.pem":          b.authority.certPEM,
 		"ssl.certificate.pem": client.certPEM,
 		"ssl.key.pem":         client.keyPEM,
-	}}
+	})
 }
 
 // scramLogin makes a new user that has exactly these rights.
@@ -121,16 +150,24 @@ func (b *securedBroker) scramLogin(t *testing.T, mechanism kafka.ScramMechanism,
 		t.Fatalf("create a user: %v, %v", err, result.Errors)
 	}
 	b.grant(t, "User:"+user, rights)
-	return login{b.node.Listener("SCRAM"), kafka.ConfigMap{
+	return b.loginAt("SCRAM", kafka.ConfigMap{
 		"security.protocol": "SASL_SSL",
-		"ssl.ca.pem":        b.authority.certPEM,
 		"sasl.mechanism": map[kafka.ScramMechanism]string{
 			kafka.ScramMechanismSHA256: "SCRAM-SHA-256",
 			kafka.ScramMechanismSHA512: "SCRAM-SHA-512",
 		}[mechanism],
 		"sasl.username": user,
 		"sasl.password": password,
-	}}
+	})
+}
+
+// plainLogin gives the rights to a user of its own, one for each driver.
+func (b *securedBroker) plainLogin(t *testing.T, rights ...right) login {
+	t.Helper()
+	b.grant(t, "User:"+b.driver, rights)
+	return b.loginAt("BEARER", kafka.ConfigMap{
+		"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN", "sasl.username": b.driver, "sasl.password": b.password,
+	})
 }
 
 func (b *securedBroker) userWith(t *testing.T, rights ...right) login {

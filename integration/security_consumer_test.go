@@ -94,7 +94,7 @@ func (l login) consumerOf(names consumerNames, logger zerolog.Logger) *consumer.
 	settings := maps.Clone(l.settings)
 	settings["bootstrap.servers"] = l.addr
 	return consumer.NewConsumer().WithBaseConfig(settings).WithGroupID(names.group).WithLogger(logger).
-		WithSubscription(consumer.Subscription{Topic: names.source}).WithDeadLetter(names.deadLetter, 1)
+		WithSubscription(consumer.Subscription{Topic: names.source}).WithDeadLetter(names.deadLetter, 1).WithOAuthToken(l.tokenSource())
 }
 
 func consumeUntilGood(ctx context.Context, builder *consumer.Builder) error {

@@ -3,8 +3,10 @@
 package integration
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -32,20 +34,8 @@ func (b *securedBroker) testRelayRights(t *testing.T) {
 			}
 		}()
 
-		relay := exec.CommandContext(running, binary, "relay",
-			"--brokers", l.addr, "--topic", state, "--from", source, "--to", target, "--group", group)
-		relay.Cancel = func() error { return relay.Process.Signal(syscall.SIGTERM) }
-		for name, value := range l.settings {
-			relay.Env = append(relay.Env, fmt.Sprintf("SEENLOG_X_%s=%s", strings.ToUpper(strings.ReplaceAll(name, ".", "_")), value))
-		}
-		output, err := relay.CombinedOutput()
-		logger.Info().Msg(string(output))
-		if relay.ProcessState == nil || !relay.ProcessState.Success() {
-			// The warnings before it name topics and rights too.
-			lines := strings.Split(strings.TrimSpace(string(output)), "\n")
-			return fmt.Errorf("%w: %s", err, lines[len(lines)-1])
-		}
-		return ctx.Err()
+		relay := l.command(running, binary, "relay", "--topic", state, "--from", source, "--to", target, "--group", group)
+		return cmp.Or(runCommand(relay, logger), ctx.Err())
 	}
 
 	b.testMinimal(t, map[string]right{
@@ -53,4 +43,26 @@ func (b *securedBroker) testRelayRights(t *testing.T) {
 		"Read on the group":   {kafka.ACLOperationRead, kafka.ResourceGroup, group},
 		"Write on the target": topicRight(kafka.ACLOperationWrite, target),
 	}, relayOneRecord, repositoryRights(state)...)
+}
+
+// command prepares the CLI with the login in its variables. The context's end asks it to stop.
+func (l login) command(ctx context.Context, binary string, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, binary, args...)
+	command.Cancel = func() error { return command.Process.Signal(syscall.SIGTERM) }
+	command.Env = []string{"PATH=" + os.Getenv("PATH"), "SEENLOG_BROKERS=" + l.addr, "SEENLOG_DRIVER=" + l.driver}
+	for name, value := range l.settings {
+		command.Env = append(command.Env, fmt.Sprintf("SEENLOG_X_%s=%s", strings.ToUpper(strings.ReplaceAll(name, ".", "_")), value))
+	}
+	return command
+}
+
+func runCommand(command *exec.Cmd, logger zerolog.Logger) error {
+	output, err := command.CombinedOutput()
+	logger.Info().Msg(string(output))
+	if command.ProcessState != nil && command.ProcessState.Success() {
+		return nil
+	}
+	// The warnings before it name topics and rights too.
+	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
+	return fmt.Errorf("%w: %s", err, lines[len(lines)-1])
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/rs/zerolog"
 
+	"github.com/seenlog/seenlog/franz"
+	"github.com/seenlog/seenlog/internal/cli/properties"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -28,11 +30,28 @@ const refusalDeadline = 9 * time.Second
 // each way of being refused is reported promptly, by its cause, without secrets.
 func TestSecurity(t *testing.T) {
 	broker := startSecuredBroker(t)
-	t.Run("logins", broker.testLogins)
-	t.Run("refused logins", broker.testRefusedLogins)
-	t.Run("repository rights", broker.testRepositoryRights)
-	t.Run("consumer rights", broker.testConsumerRights)
-	t.Run("relay rights", broker.testRelayRights)
+	tests := map[string]func(*testing.T){
+		"consumer rights": broker.testConsumerRights,
+		"relay rights":    broker.testRelayRights,
+		"tokens":          broker.testTokens,
+	}
+	for _, driver := range []string{onLibrdkafka, onFranzGo} {
+		tests[driver] = func(t *testing.T) {
+			t.Run("logins", broker.on(driver).testLogins)
+			t.Run("refused logins", broker.on(driver).testRefusedLogins)
+			t.Run("repository rights", broker.on(driver).testRepositoryRights)
+		}
+	}
+	runTogether(t, tests)
+}
+
+// runTogether runs subtests that mostly wait. t.Parallel would run only as many as there are cores.
+func runTogether(t *testing.T, tests map[string]func(*testing.T)) {
+	var running sync.WaitGroup
+	for name, test := range tests {
+		running.Go(func() { t.Run(name, test) })
+	}
+	running.Wait()
 }
 
 func (b *securedBroker) testLogins(t *testing.T) {
@@ -40,6 +59,8 @@ func (b *securedBroker) testLogins(t *testing.T) {
 		"TLS":           func(*testing.T, ...right) login { return b.tlsLogin() },
 		"mutual TLS":    b.certificateLogin,
 		"SCRAM-SHA-512": b.userWith,
+		"PLAIN":         b.plainLogin,
+		"OAUTHBEARER":   b.tokenLogin,
 		"mutual TLS from files": func(t *testing.T, rights ...right) login {
 			return b.certificateLogin(t, rights...).fromFiles(t)
 		},
@@ -50,7 +71,9 @@ func (b *securedBroker) testLogins(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			topic := b.newTopic(t)
 			l := logIn(t, repositoryRights(topic)...)
-			l.settings["debug"] = "conf,security,broker" // even librdkafka's chatter must hold no secret
+			if l.driver == onLibrdkafka {
+				l.settings["debug"] = "conf,security,broker" // even its chatter must hold no secret
+			}
 			l.wantAccepted(t, exerciseRepository(topic))
 		})
 	}
@@ -61,6 +84,7 @@ func (b *securedBroker) testRefusedLogins(t *testing.T) {
 	// The same name as the real one, or clients would not even offer its certificates.
 	impostor := newAuthority(t, b.authority.cert.Subject.CommonName)
 	stranger := impostor.issue(t, "stranger")
+	const untrusted = "certificate verify failed|failed to verify certificate"
 
 	for _, c := range []struct {
 		name  string
@@ -70,11 +94,13 @@ func (b *securedBroker) testRefusedLogins(t *testing.T) {
 	}{
 		{"wrong password", b.userWith, func(l *login) { l.settings["sasl.password"] = rand.Text() }, "invalid credentials"},
 		{"unknown user", b.userWith, func(l *login) { l.settings["sasl.username"] = "nobody" }, "invalid credentials"},
-		{"mechanism not offered", b.userWith, func(l *login) { l.settings["sasl.mechanism"] = "PLAIN" }, "unsupported SASL mechanism"},
-		{"untrusted broker", b.userWith, func(l *login) { l.settings["ssl.ca.pem"] = impostor.certPEM }, "certificate verify failed"},
+		{"mechanism not offered", b.userWith, func(l *login) { l.settings["sasl.mechanism"] = "PLAIN" }, "unsupported.SASL.mechanism"},
+		{"failing token source", b.tokenLogin, func(l *login) { l.tokens.down.Store(true) }, issuerDown},
+		{"token of nobody", b.tokenLogin, func(l *login) { l.tokens.subject = "" }, "invalid_token"},
+		{"untrusted broker", b.userWith, func(l *login) { l.settings["ssl.ca.pem"] = impostor.certPEM }, untrusted},
 		{"broker under another name", b.userWith, func(l *login) {
 			l.addr = strings.Replace(l.addr, "127.0.0.1", "localhost", 1)
-		}, "certificate verify failed"},
+		}, untrusted},
 		{"plaintext on a TLS port", b.userWith, func(l *login) { l.settings = nil }, "security.protocol"},
 		{"no SASL on a SASL port", b.userWith, func(l *login) { l.settings["security.protocol"] = "SSL" }, "security.protocol"},
 		{"untrusted client", b.certificateLogin, func(l *login) {
@@ -98,7 +124,19 @@ func (b *securedBroker) testRefusedLogins(t *testing.T) {
 type securedUse func(context.Context, login, zerolog.Logger) error
 
 func (l login) open(ctx context.Context, topic string, logger zerolog.Logger) (*repository.Repository, error) {
-	return repository.Open(ctx, repository.Config{Brokers: []string{l.addr}, Topic: topic, Kafka: l.settings, Logger: logger})
+	cfg := repository.Config{Brokers: []string{l.addr}, Topic: topic, Kafka: l.settings, OAuthToken: l.tokenSource(), Logger: logger}
+	if l.driver == onFranzGo { // as the static CLI does
+		given := map[string]string{}
+		for name, value := range l.settings {
+			given[name] = value.(string)
+		}
+		options, err := properties.Options(given, cfg.OAuthToken != nil)
+		if err != nil {
+			return nil, err
+		}
+		cfg.Driver, cfg.Kafka = franz.Driver(options...), nil
+	}
+	return repository.Open(ctx, cfg)
 }
 
 // exerciseRepository makes each kind of call that reaches the broker.
@@ -177,6 +215,9 @@ var ownTopicName = regexp.MustCompile(`TestSecurity[\w-]*-([0-9a-f]{8})`)
 
 func (l login) wantNoSecretIn(t *testing.T, text string) {
 	t.Helper()
+	if strings.Contains(text, tokenHeader) {
+		t.Error("a token was given away")
+	}
 	for _, setting := range []string{"sasl.password", "ssl.key.pem"} {
 		secret, _ := l.settings[setting].(string)
 		for line := range strings.Lines(secret) {
