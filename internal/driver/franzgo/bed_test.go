@@ -73,6 +73,13 @@ func (b *bed) addPartition() {
 	request.Topics = []kmsg.CreatePartitionsRequestTopic{{Topic: topic, Count: 3}}
 	_, err := request.RequestWith(b.Context(), b.plainClient())
 	b.must(err)
+	b.describe()
+}
+
+// describe is how a connection learns of partitions.
+func (b *bed) describe() {
+	_, err := b.conn.Describe(b.Context())
+	b.must(err)
 }
 
 // A watchedWriter keeps what its writer told.
@@ -87,6 +94,7 @@ type watchedWriter struct {
 }
 
 func (b *bed) writer() *watchedWriter {
+	b.describe()
 	w := &watchedWriter{bed: b}
 	var err error
 	w.Writer, err = b.conn.OpenWriter(driver.WriterConfig{

@@ -6,7 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/google/uuid"
@@ -36,7 +36,8 @@ type conn struct {
 	log     *logger
 	client  *kgo.Client
 
-	partitions atomic.Int32 // as last described
+	mu         sync.Mutex
+	partitions int32 // the most that were described
 }
 
 func (c *conn) newClient(ctx context.Context, more ...kgo.Opt) (*kgo.Client, error) {
@@ -80,8 +81,16 @@ func (c *conn) Describe(ctx context.Context) (driver.Description, error) {
 	if rights := topic.AuthorizedOperations; rights >= 0 {
 		found.Rights = &driver.Rights{Read: rights&(1<<kmsg.ACLOperationRead) != 0, Write: rights&(1<<kmsg.ACLOperationWrite) != 0}
 	}
-	c.partitions.Store(int32(len(found.Partitions)))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.partitions = max(c.partitions, int32(len(found.Partitions)))
 	return found, nil
+}
+
+func (c *conn) knownPartitions() int32 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.partitions
 }
 
 func (c *conn) Settings(ctx context.Context) (map[string]string, error) {

@@ -88,7 +88,7 @@ func TestReadingGetsOverPassingFaultsButNotAMissingRight(t *testing.T) {
 
 func TestAFrozenLeaderIsLeftForTheNext(t *testing.T) {
 	b := newBed(t, kfake.NumBrokers(2))
-	b.connect(kgo.RequestTimeoutOverhead(2*faketest.Patience))
+	b.connect(kgo.RequestTimeoutOverhead(2 * faketest.Patience))
 	b.must(b.cluster.MoveTopicPartition(topic, 0, 0))
 	var frozen atomic.Bool
 	b.cluster.ControlKey(kmsg.Fetch.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {

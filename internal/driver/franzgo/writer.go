@@ -103,15 +103,19 @@ func (w *writer) clientFor(partition int32) (*kgo.Client, error) {
 	w.routing.Lock()
 	defer w.routing.Unlock()
 	if w.life.Err() != nil {
-		return nil, nil //nolint:nilerr // OnFailure tells
+		return nil, nil
 	}
-	if known := int32(len(w.clients)); partition >= known {
+	if routed := int32(len(w.clients)); partition < 0 || partition >= routed {
+		known := w.conn.knownPartitions()
+		if partition < 0 || partition >= known {
+			return nil, fmt.Errorf("there is no partition %d among the topic's %d", partition, known)
+		}
 		client, err := w.conn.newClient(w.life, kgo.WithLogger(tripwire{w.conn.log, w.stop}),
 			kgo.ProducerBatchMaxBytes(int32(max(w.cfg.MaxBatch, leastMaxBatch))))
 		if err != nil {
 			return nil, err
 		}
-		for range max(w.conn.partitions.Load(), partition+1) - known {
+		for range known - routed {
 			w.clients = append(w.clients, client)
 		}
 	}

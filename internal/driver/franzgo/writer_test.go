@@ -2,6 +2,7 @@ package franzgo
 
 import (
 	"errors"
+	"math"
 	"slices"
 	"sync"
 	"testing"
@@ -144,6 +145,16 @@ func TestARecordTooLargeFailsAloneAndTheLargestIsStored(t *testing.T) {
 	if size < 800 {
 		t.Errorf("the largest key is %d bytes", size)
 	}
+}
+
+func TestARecordForNoPartitionFailsAlone(t *testing.T) {
+	w := newBed(t).writer()
+	for _, partition := range []int32{-1, 2, math.MaxInt32} {
+		if err := w.Write(record.Message{Partition: partition}, 0); err == nil {
+			t.Errorf("partition %d was taken", partition)
+		}
+	}
+	w.store(1, "a")
 }
 
 // franz-go alone fails such a record until its next look at the topic.
