@@ -20,7 +20,8 @@ func NewRepositoryCollector(source Repository, labels prometheus.Labels) prometh
 
 	c.gauge("cached_ids", "IDs in the cache.", func(s stats) float64 { return float64(s.CacheSize) })
 	c.gauge("capacity_ids", "IDs that the cache can hold.", func(s stats) float64 { return float64(s.CacheCapacity) })
-	c.gauge("pending_writes", "Writes that wait to be read back.", func(s stats) float64 { return float64(s.Pending) })
+	c.gauge("pending_writes", "Writes that wait for their verdict.", func(s stats) float64 { return float64(s.Pending) })
+	c.gauge("unstored_ids", "IDs whose work is done and whose add has failed so far.", func(s stats) float64 { return float64(s.Unstored) })
 	c.gauge("lag_records", "Records of the state topic not yet applied.", func(s stats) float64 { return float64(s.Lag) })
 	c.gauge("horizon_seconds", "Age of the IDs now being evicted; 0 until one is.", func(s stats) float64 { return s.Horizon.Seconds() })
 
@@ -30,5 +31,6 @@ func NewRepositoryCollector(source Repository, labels prometheus.Labels) prometh
 	c.counter("races_lost", "Writes that a rival's came before.", func(s stats) int64 { return s.RacesLost })
 	c.counter("leases_lost", "Leases that ran out during their work.", func(s stats) int64 { return s.LeasesLost })
 	c.counter("evictions", "IDs forgotten to make room.", func(s stats) int64 { return s.Evictions })
+	c.counter("producers_replaced", "Times that a write was refused or overdue.", func(s stats) int64 { return s.ProducersReplaced })
 	return c
 }

@@ -2,9 +2,7 @@ package repository
 
 import (
 	"context"
-	"fmt"
 
-	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/internal/protocol"
 	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/internal/window"
@@ -20,7 +18,7 @@ func (r *Repository) Add(ctx context.Context, id string) (bool, error) {
 }
 
 func (r *Repository) add(ctx context.Context, scope, id string) (bool, error) {
-	if err := broadcast.CheckID(id); err != nil {
+	if err := record.CheckID(id); err != nil {
 		return false, err
 	}
 	id = record.Scoped(scope, id)
@@ -28,7 +26,7 @@ func (r *Repository) add(ctx context.Context, scope, id string) (bool, error) {
 	if !r.cfg.ReadOnly && ctx.Err() == nil {
 		now := r.now()
 		r.mu.Lock()
-		duplicate := now.Mono < r.trustUntil && r.core.IsDuplicate(key, now.Wall)
+		duplicate := r.trusted(now) && r.core.IsDuplicate(key, now)
 		r.mu.Unlock()
 		if duplicate {
 			return false, nil
@@ -64,21 +62,21 @@ func (r *Repository) addAll(ctx context.Context, ids []string, keys []window.Key
 	}
 	defer r.leave()
 
-	err := r.awaitRoom(ctx)
+	err := r.awaitReady(ctx)
 	// A new ID needs no Sync: its own record is one.
-	if now := r.now(); err == nil && now.Mono >= r.trustUntil && r.core.ContainsAny(keys, now.Wall) {
+	if now := r.now(); err == nil && !r.trusted(now) && r.core.ContainsAny(keys, now) {
 		err = r.sync(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("add on state topic %q: %w", r.cfg.Topic, err)
+		return r.failure("add on", err)
 	}
 
 	r.adding.Add(1)
 	defer r.adding.Done()
-	k := r.core.StartAdd(ids, keys, r.now().Wall)
+	k := r.core.StartAdd(ids, keys, r.now())
 	if err := r.writeAll(ctx, k); err != nil {
 		r.core.GiveUpAdd(k)
-		return r.failure("add", k, err)
+		return r.writeFailure("add on", k, err)
 	}
 	for i := range first {
 		first[i] = k.Result(i)
@@ -87,17 +85,18 @@ func (r *Repository) addAll(ctx context.Context, ids []string, keys []window.Key
 	return nil
 }
 
-// writeAll sends a call's prepared writes round by round, and reads them back.
+// writeAll sends a call's prepared writes round by round, and waits for their verdicts.
 func (r *Repository) writeAll(ctx context.Context, k *protocol.Call) error {
-	for next := 0; ; {
-		next = r.core.SubmitSome(k, next)
-		if err := r.await(ctx, k, r.cfg.Timeout); err != nil || next == k.Len() {
+	for k.HasMore() {
+		if err := r.awaitRoomIn(ctx, k.Epoch()); err != nil {
 			return err
 		}
-		if err := r.awaitRoomIn(ctx, k.Epoch); err != nil {
+		r.core.SubmitSome(k)
+		if err := r.await(ctx, k); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
 // Contains reports from memory whether an ID was seen, and leaves its recency
@@ -107,7 +106,7 @@ func (r *Repository) Contains(ctx context.Context, id string) (bool, error) {
 }
 
 func (r *Repository) contains(ctx context.Context, scope, id string) (bool, error) {
-	if err := broadcast.CheckID(id); err != nil {
+	if err := record.CheckID(id); err != nil {
 		return false, err
 	}
 	id = record.Scoped(scope, id)
@@ -115,8 +114,8 @@ func (r *Repository) contains(ctx context.Context, scope, id string) (bool, erro
 	if ctx.Err() == nil {
 		now := r.now()
 		r.mu.Lock()
-		trusted := now.Mono < r.trustUntil
-		found := trusted && r.core.Contains(key, now.Wall)
+		trusted := r.trusted(now)
+		found := trusted && r.core.Contains(key, now)
 		r.mu.Unlock()
 		if trusted {
 			return found, nil
@@ -128,7 +127,7 @@ func (r *Repository) contains(ctx context.Context, scope, id string) (bool, erro
 	}
 	defer r.leave()
 	if err := r.sync(ctx); err != nil {
-		return false, err
+		return false, r.failure("sync with", err)
 	}
-	return r.core.Contains(key, r.now().Wall), nil
+	return r.core.Contains(key, r.now()), nil
 }

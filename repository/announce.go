@@ -28,12 +28,12 @@ func (r *Repository) announceGroup(ctx context.Context, scope, group string) ([]
 	}
 	defer r.leave()
 	if err := r.awaitRoom(ctx); err != nil {
-		return nil, fmt.Errorf("announce on state topic %q: %w", r.cfg.Topic, err)
+		return nil, r.failure("announce on", err)
 	}
-	k := r.core.SubmitOwner(&owner)
+	k := r.core.Announce(owner)
 	defer r.core.Leave(k)
-	if err := r.await(ctx, k, r.cfg.Timeout); err != nil {
-		return nil, fmt.Errorf("announce on state topic %q: %w", r.cfg.Topic, err)
+	if err := r.await(ctx, k); err != nil {
+		return nil, r.failure("announce on", err)
 	}
 	return r.core.OtherGroups(owner), nil
 }

@@ -27,10 +27,10 @@ type Config struct {
 	Brokers []string
 	// Topic is the state topic. A missing one is created.
 	Topic string
-	// Capacity is how many IDs are remembered: 1000 by default, at about 62 bytes each.
-	// Give every replica the same.
+	// Capacity is how many IDs are remembered: 1000 by default, at 38 bytes each. One that
+	// the memory cannot hold is refused. Give every replica the same.
 	Capacity int
-	// TTL forgets an ID this long after its last add record. The default is never.
+	// TTL forgets an ID this long after its last add record, by the log's clock. The default is never.
 	TTL time.Duration
 	// LeaseTerm is how long a dead holder can delay an ID in Do: 10 s by default,
 	// and from 100 ms to 30 s. Work may take longer, as leases are renewed.
@@ -53,8 +53,8 @@ type Config struct {
 	// Logger gets warnings and the client's logs. The default logs nothing.
 	Logger zerolog.Logger
 
-	// Timeout bounds each wait for Kafka, whatever the context allows: 30 s by
-	// default, which outlasts a leader election.
+	// Timeout bounds each wait for Kafka that makes no progress, whatever the context
+	// allows: 30 s by default, which outlasts a leader election.
 	Timeout time.Duration
 	// ReadOnly never creates the topic and never writes to it.
 	ReadOnly bool
@@ -91,10 +91,7 @@ func (c Config) settled() Config {
 
 // check reports every fault in the settings that do not concern Kafka.
 func (c Config) check() error {
-	var faults []error
-	if c.Capacity < 1 || c.Capacity > maxCapacity {
-		faults = append(faults, fmt.Errorf("a capacity of %d is not from 1 to %d", c.Capacity, maxCapacity))
-	}
+	faults := []error{c.checkCapacity(memoryLimit())}
 	if c.TTL != 0 && c.TTL < time.Millisecond {
 		faults = append(faults, fmt.Errorf("a TTL of %v is neither 0 nor at least 1ms", c.TTL))
 	}

@@ -5,20 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"runtime/debug"
-	"slices"
 	"time"
 
 	"github.com/seenlog/seenlog/internal/protocol"
 )
 
-const (
-	// releaseWait bounds the wait for a release, which only spares rivals a term.
-	releaseWait = 2 * time.Second
-	// maxJitter bounds the pause after a lost claim, and between tries to store an add.
-	maxJitter = 100 * time.Millisecond
-)
+// releaseWait bounds the wait for a release, which only spares rivals a term.
+const releaseWait = 2 * time.Second
 
 // Do runs fn unless the ID was seen, and marks the ID once fn has succeeded.
 // While another caller is at work on the ID, on any replica, Do waits to see how
@@ -85,22 +79,22 @@ func (r *Repository) doBatch(ctx context.Context, scope string, ids []string, wo
 		return outcomes, err
 	}
 
-	j := r.core.StartBatch(ids, keys, outcomes, r.now().Wall)
-	defer r.core.EndBatch(j)
-	if !r.core.Advance(j, r.now().Wall) {
+	b := r.core.StartBatch(ids, keys, outcomes, r.now())
+	defer r.core.EndBatch(b)
+	if !r.core.Advance(b, r.now()) {
 		return outcomes, nil
 	}
 	ctx, cancel := linked(ctx, r.work)
 	defer cancel()
 	for {
-		h, err := r.acquire(ctx, j)
+		h, err := r.acquire(ctx, b)
 		if err != nil {
-			return outcomes, fmt.Errorf("claim on state topic %q: %w", r.cfg.Topic, err)
+			return outcomes, r.failure("claim on", err)
 		}
 		if h == nil {
 			return outcomes, nil
 		}
-		if err := r.runRound(ctx, h, work); err != nil || !r.core.Advance(j, r.now().Wall) {
+		if err := r.runRound(ctx, b, h, work); err != nil || !r.core.Advance(b, r.now()) {
 			return outcomes, err
 		}
 	}
@@ -109,99 +103,23 @@ func (r *Repository) doBatch(ctx context.Context, scope string, ids []string, wo
 type batchWork = func(ctx context.Context, held []int, done func(position int)) error
 
 func (r *Repository) prepareLeases(ctx context.Context) error {
-	if err := r.awaitReady(ctx); err != nil {
-		return fmt.Errorf("claim on state topic %q: %w", r.cfg.Topic, err)
+	err := r.awaitReady(ctx)
+	if err == nil && r.core.HidesLeases() {
+		return r.leasesUnsafe()
 	}
-	if r.leaseFault == nil && r.now().Mono >= r.trustUntil {
-		if err := r.sync(ctx); err != nil {
-			return err
-		}
+	if err == nil && !r.trusted(r.now()) {
+		err = r.sync(ctx)
 	}
-	return r.leaseFault
-}
-
-// linked returns a context that also ends when another does, with its cause.
-func linked(ctx, other context.Context) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
-}
-
-// acquire waits and claims until the job holds leases. It returns nil if the
-// job's other IDs all turn out to be duplicates.
-func (r *Repository) acquire(ctx context.Context, j *protocol.LeaseBatch) (*protocol.HeldLeases, error) {
-	lastVerdict := r.now().Mono
-	for {
-		err := r.awaitRoomIn(ctx, j.Epoch)
-		if err = cmp.Or(r.hindrance(ctx, j), err); err != nil {
-			return nil, err
-		}
-		now := r.now()
-		if !r.core.Advance(j, now.Wall) {
-			return nil, nil
-		}
-		claim, waitUntil := r.core.ClaimNext(j, now)
-		if claim == nil {
-			_ = r.pause(ctx, j.Wake, waitUntil-now.Mono) // hindrance reports an ended context
-			lastVerdict = r.now().Mono
-			continue
-		}
-
-		err = r.await(ctx, claim, r.cfg.Timeout)
-		after := r.now()
-		h := r.core.Collect(j, claim, now.Mono, after)
-		if err := r.hindrance(ctx, j); err != nil {
-			if h != nil {
-				_ = r.settle(context.WithoutCancel(ctx), h) // there is no add to fail
-			}
-			return nil, err
-		}
-		if h != nil {
-			return h, nil
-		}
-		switch {
-		case err == nil && after.Mono < now.Mono+r.cfg.LeaseTerm:
-			lastVerdict = after.Mono
-		case err == nil:
-			err = fmt.Errorf("%w: a round trip took %v; lengthen the lease term of %v",
-				ErrLeaseLost, after.Mono-now.Mono, r.cfg.LeaseTerm)
-		}
-		passing := errors.Is(err, ErrLeaseLost) || isInterruption(err)
-		if err != nil && (!passing || after.Mono > lastVerdict+r.cfg.Timeout) {
-			return nil, err
-		}
-		if j.Setbacks > 0 {
-			_ = r.pause(ctx, nil, jitter(j.Setbacks))
-		}
-	}
-}
-
-// hindrance returns why a job may not go on. Close and a rebuild cancel its context
-// too, but come first, or the caller would take them for its own cancellation.
-func (r *Repository) hindrance(ctx context.Context, j *protocol.LeaseBatch) error {
-	switch {
-	case r.refusal() != nil:
-		return r.refusal()
-	case j.Epoch != r.core.Epoch:
-		return r.rebuiltFor
-	case ctx.Err() != nil:
-		return withCause(ctx)
+	if err != nil {
+		return r.failure("claim on", err)
 	}
 	return nil
 }
 
-// jitter is a random pause that doubles with each try.
-func jitter(tries int) time.Duration {
-	return rand.N(min(maxJitter, 250*time.Microsecond<<min(tries, 16)))
-}
-
 // runRound runs work under the leases, and settles them however it ends.
-func (r *Repository) runRound(ctx context.Context, h *protocol.HeldLeases, work batchWork) (err error) {
-	held := slices.Clone(h.Positions)
-	leased := r.keep(ctx, h)
+func (r *Repository) runRound(ctx context.Context, b *protocol.LeaseBatch, h *protocol.HeldLeases, work batchWork) (err error) {
+	held := h.Positions()
+	leased := r.startRenewing(ctx, h)
 	r.unlock()
 	defer func() {
 		if value := recover(); value != nil {
@@ -212,7 +130,7 @@ func (r *Repository) runRound(ctx context.Context, h *protocol.HeldLeases, work 
 		}
 		leased.end()
 		r.mu.Lock()
-		if storeErr := r.settle(context.WithoutCancel(ctx), h); storeErr != nil {
+		if storeErr := r.settle(context.WithoutCancel(ctx), b, h); storeErr != nil {
 			err = errors.Join(err, storeErr)
 		}
 	}()
@@ -223,28 +141,27 @@ func (r *Repository) runRound(ctx context.Context, h *protocol.HeldLeases, work 
 	})
 }
 
-// settle releases what is not done and waits for the adds. It sends them again
-// after a fault, since an add that is lost means work that is repeated.
-func (r *Repository) settle(ctx context.Context, h *protocol.HeldLeases) error {
-	r.core.EndWork(h, r.now().Mono)
-	limit := min(releaseWait, r.cfg.LeaseTerm)
-	if h.HasUnstored() {
-		limit = r.cfg.Timeout
+// settle gives up the leases whose work is not done, and waits for the adds. Those that
+// fail are sent again by tendLeases, also once this wait is over.
+func (r *Repository) settle(ctx context.Context, b *protocol.LeaseBatch, h *protocol.HeldLeases) error {
+	settlement, anyDone := r.core.EndWork(h, r.now())
+	if !anyDone {
+		_ = r.awaitWithin(ctx, settlement, min(releaseWait, r.cfg.LeaseTerm))
+		r.core.EndSettlement(h)
+		return nil
 	}
-	deadline := r.now().Mono + limit
-	for tries := 1; ; tries++ {
-		err := r.await(ctx, h.Settlement, limit)
-		if !r.core.EndSettlement(h) {
-			return nil
-		}
-		_ = r.pause(ctx, nil, jitter(tries)) // the context is detached
-		if limit = deadline - r.now().Mono; limit > 0 {
-			_ = r.waitFor(ctx, limit, func() bool { return r.ready || r.refusal() != nil })
-		}
-		if limit = deadline - r.now().Mono; limit <= 0 || !r.ready {
-			return fmt.Errorf("the work is done, but storing that on state topic %q failed: %w: %w",
-				r.cfg.Topic, ErrUnknownOutcome, cmp.Or(r.refusal(), err, r.rebuiltFor))
-		}
-		r.core.SettleAgain(h, r.now().Wall)
+	deadline := r.now() + r.cfg.Timeout
+	err := r.await(ctx, settlement)
+	if r.core.EndSettlement(h); b.AllStored() {
+		return nil
 	}
+	signal(r.leasesDue)
+	for !b.AllStored() {
+		if r.now() >= deadline || r.state == StateFailed || r.life.Err() != nil {
+			return r.failure("the work is done, but not yet stored on",
+				fmt.Errorf("%w: %w", ErrUnknownOutcome, cmp.Or(r.refusal(), r.writeFault, err, r.rebuiltFor)))
+		}
+		_ = r.pause(r.life, b.Wake(), deadline-r.now())
+	}
+	return nil
 }

@@ -3,12 +3,12 @@
 //
 // Each replica holds a bounded LRU of IDs, rebuilds it from the topic in [Open],
 // and keeps it current by following the topic. The log decides: a replica writes
-// its record, reads it back, and has won only if nothing came first.
+// its record, and has won only if nothing came before it.
 //
 // The caller's duties, in order:
 //
-//  1. Give each logical consumer a state topic of its own, and a Capacity that
-//     covers the longest delay after which a duplicate can arrive.
+//  1. Give each logical consumer a state topic or a [Scope] of its own, and a Capacity
+//     that covers the longest delay after which a duplicate can arrive.
 //  2. Pick one style for each ID. [Repository.Do] marks the ID after the work,
 //     under a lease, so a crash delays the work and does not lose it.
 //     [Repository.Add] marks it at once, so a crash before the work loses it.

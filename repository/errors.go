@@ -2,7 +2,6 @@ package repository
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/seenlog/seenlog/broadcast"
 )
@@ -34,5 +33,3 @@ var (
 	// ErrLeasesUnsafe reports a topic whose compaction could hide a live lease.
 	ErrLeasesUnsafe = errors.New("leases are not safe on this topic")
 )
-
-var errRebuilt = fmt.Errorf("%w, and rebuilt the cache", broadcast.ErrBroken)

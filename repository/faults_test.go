@@ -15,6 +15,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/testing/conformance"
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/repository"
@@ -25,16 +27,29 @@ type faulty struct {
 	*kfake.Cluster
 	t       *testing.T
 	brokers []string
+	driver  broadcast.Driver
 }
 
 func newFaulty(t *testing.T, opts ...kfake.Opt) faulty {
 	t.Parallel()
 	cluster := faketest.New(t, append(opts, kfake.SleepOutOfOrder())...)
-	return faulty{cluster, t, cluster.ListenAddrs()}
+	return faulty{cluster, t, cluster.ListenAddrs(), nil}
+}
+
+// onEachDriver runs a test of what a client might do its own way.
+func onEachDriver(t *testing.T, test func(*testing.T, faulty)) {
+	t.Parallel()
+	for name, driver := range conformance.Drivers() {
+		t.Run(name, func(t *testing.T) {
+			f := newFaulty(t)
+			f.driver = driver
+			test(t, f)
+		})
+	}
 }
 
 func (f faulty) config(cfg repository.Config) repository.Config {
-	cfg.Brokers, cfg.Topic = f.brokers, "state"
+	cfg.Brokers, cfg.Topic, cfg.Driver = f.brokers, "state", f.driver
 	return cfg
 }
 
@@ -84,11 +99,12 @@ func TestWinThatWasNotReadBackInTimeGoesToTheNextAdd(t *testing.T) {
 	f := newFaulty(t)
 	r := f.open(repository.Config{})
 	see := f.blind()
+	recordtest.New(t, f.brokers).Write("state", camelAdd("unread, so that no ack decides"))
 	ctx, cancel := context.WithCancel(t.Context())
 	var stored sync.WaitGroup
 	stored.Go(func() {
 		defer cancel()
-		for f.PartitionInfo("state", 0).HighWatermark < 2 {
+		for f.PartitionInfo("state", 0).HighWatermark < 3 {
 			time.Sleep(time.Millisecond)
 		}
 	})
@@ -104,12 +120,13 @@ func TestWinThatWasNotReadBackInTimeGoesToTheNextAdd(t *testing.T) {
 }
 
 func TestWriteThatIsStoredButReportedAsFailedWinsOnce(t *testing.T) {
-	f := newFaulty(t)
-	r := f.open(repository.Config{})
-	f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.RequestTimedOut, Count: 2})
-	f.want(true, r.Add, "a")
-	f.want(true, r.Remove, "a")
-	f.want(false, f.open(repository.Config{}).Contains, "a") // no resent add landed after the remove
+	onEachDriver(t, func(t *testing.T, f faulty) {
+		r := f.open(repository.Config{})
+		f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.RequestTimedOut, Count: 2})
+		f.want(true, r.Add, "a")
+		f.want(true, r.Remove, "a")
+		f.want(false, f.open(repository.Config{}).Contains, "a") // no resent add landed after the remove
+	})
 }
 
 func TestOpenWaitsForASlowReplay(t *testing.T) {
@@ -160,28 +177,29 @@ func TestSyncDoesNotReturnWhileRecordsAreUnread(t *testing.T) {
 }
 
 func TestNoCallHangsWithTheBrokerGone(t *testing.T) {
-	f := newFaulty(t)
-	r, ctx := f.open(repository.Config{Timeout: 2 * time.Second, Strict: true}), t.Context()
-	f.Close()
-	var calls sync.WaitGroup
-	for name, call := range map[string]func() error{
-		"Add":      func() error { _, err := r.Add(ctx, "a"); return err },
-		"Contains": func() error { _, err := r.Contains(ctx, "a"); return err },
-		"Remove":   func() error { _, err := r.Remove(ctx, "a"); return err },
-		"Do":       func() error { _, err := r.Do(ctx, "a", func(context.Context) error { return nil }); return err },
-		"Clear":    func() error { return r.Clear(ctx) },
-	} {
-		calls.Go(func() {
-			if call() == nil {
-				t.Errorf("%s succeeded", name)
-			}
-		})
-	}
-	calls.Wait()
-	faketest.Eventually(t, "the state to show it", func() bool { return r.Stats().State == repository.StateDisconnected })
-	if err := r.Close(); err != nil {
-		t.Error(err)
-	}
+	onEachDriver(t, func(t *testing.T, f faulty) {
+		r, ctx := f.open(repository.Config{Timeout: 2 * time.Second, Strict: true}), t.Context()
+		f.Close()
+		var calls sync.WaitGroup
+		for name, call := range map[string]func() error{
+			"Add":      func() error { _, err := r.Add(ctx, "a"); return err },
+			"Contains": func() error { _, err := r.Contains(ctx, "a"); return err },
+			"Remove":   func() error { _, err := r.Remove(ctx, "a"); return err },
+			"Do":       func() error { _, err := r.Do(ctx, "a", func(context.Context) error { return nil }); return err },
+			"Clear":    func() error { return r.Clear(ctx) },
+		} {
+			calls.Go(func() {
+				if call() == nil {
+					t.Errorf("%s succeeded", name)
+				}
+			})
+		}
+		calls.Wait()
+		faketest.Eventually(t, "the state to show it", func() bool { return r.Stats().State == repository.StateDisconnected })
+		if err := r.Close(); err != nil {
+			t.Error(err)
+		}
+	})
 }
 
 func TestLostLeaseCancelsWorkAndTheAddIsStillStored(t *testing.T) {
@@ -190,6 +208,7 @@ func TestLostLeaseCancelsWorkAndTheAddIsStillStored(t *testing.T) {
 	ran, err := r.Do(t.Context(), "a", func(ctx context.Context) error {
 		see := f.blind()
 		defer see()
+		recordtest.New(t, f.brokers).Write("state", camelAdd("unread, so that no ack renews the lease"))
 		<-ctx.Done()
 		wantError(t, context.Cause(ctx), repository.ErrLeaseLost)
 		return nil
@@ -201,60 +220,66 @@ func TestLostLeaseCancelsWorkAndTheAddIsStillStored(t *testing.T) {
 }
 
 func TestAddAfterWorkIsSentUntilItIsStored(t *testing.T) {
-	f := newFaulty(t)
-	r := f.open(repository.Config{})
-	ran, err := r.Do(t.Context(), "a", func(context.Context) error {
-		f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.PolicyViolation, Count: 2})
-		return nil
+	onEachDriver(t, func(t *testing.T, f faulty) {
+		r := f.open(repository.Config{})
+		ran, err := r.Do(t.Context(), "a", func(context.Context) error {
+			f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.PolicyViolation, Count: 2})
+			return nil
+		})
+		if !ran || err != nil {
+			t.Fatalf("got %v, %v", ran, err)
+		}
+		f.want(true, r.Contains, "a")
 	})
-	if !ran || err != nil {
-		t.Fatalf("got %v, %v", ran, err)
-	}
-	f.want(true, r.Contains, "a")
 }
 
-func TestWorkWhoseAddCannotBeStoredSaysSo(t *testing.T) {
+func TestWorkWhoseAddCannotBeStoredSaysSoAndIsStoredLater(t *testing.T) {
 	f := newFaulty(t)
 	r := f.open(repository.Config{Timeout: 2 * time.Second})
+	var allow func()
 	outcomes, err := r.DoBatch(t.Context(), []string{"a"}, func(_ context.Context, _ []int, done func(int)) error {
-		f.refuse(kmsg.Produce, kerr.PolicyViolation)
+		allow = f.refuse(kmsg.Produce, kerr.PolicyViolation)
 		done(0)
 		return nil
 	})
 	wantError(t, err, repository.ErrUnknownOutcome, "the work is done")
-	if outcomes[0] != repository.Unstored {
-		t.Errorf("the outcome is %v", outcomes[0])
+	if outcomes[0] != repository.Unstored || r.Stats().Unstored != 1 {
+		t.Errorf("the outcome is %v, with %+v", outcomes[0], r.Stats())
 	}
+	allow()
+	faketest.Eventually(t, "the add to be stored by itself", func() bool { return r.Stats().Unstored == 0 })
+	f.want(true, f.open(repository.Config{}).Contains, "a")
 }
 
 // When one record times out, librdkafka sends the others under a new epoch, and
 // the broker can no longer tell that it has them.
 func TestStoredWriteIsNotStoredAgainAfterAnotherTimedOut(t *testing.T) {
-	f := newFaulty(t)
-	const timeout = 4 * time.Second
-	r := f.open(repository.Config{Timeout: timeout, Partitions: 2})
-	const stuck, stored = "a", "d" // in partitions 0 and 1
-	refusal := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{0}, Err: kerr.NotEnoughReplicas, Count: -1})
-	unacknowledged := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{1}, Err: kerr.RequestTimedOut, Count: -1})
+	onEachDriver(t, func(t *testing.T, f faulty) {
+		const timeout = 4 * time.Second
+		r := f.open(repository.Config{Timeout: timeout, Partitions: 2})
+		const stuck, stored = "a", "d" // in partitions 0 and 1
+		refusal := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{0}, Err: kerr.NotEnoughReplicas, Count: -1})
+		unacknowledged := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{1}, Err: kerr.RequestTimedOut, Count: -1})
 
-	ctx, cancel := context.WithTimeout(t.Context(), timeout*3/4)
-	defer cancel()
-	_, err := r.Add(ctx, stuck)
-	wantError(t, err, repository.ErrUnknownOutcome)
-	f.want(true, r.Add, stored)
+		ctx, cancel := context.WithTimeout(t.Context(), timeout*3/4)
+		defer cancel()
+		_, err := r.Add(ctx, stuck)
+		wantError(t, err, repository.ErrUnknownOutcome)
+		f.want(true, r.Add, stored)
 
-	// Another write to the stuck partition fails only after the first was given up.
-	_, err = r.Remove(t.Context(), stuck)
-	wantError(t, err, context.DeadlineExceeded)
-	faketest.Eventually(t, "the old client to close", func() bool { return r.Stats().State == repository.StateReplaying })
-	refusal.Remove()
-	unacknowledged.Remove()
-	faketest.Eventually(t, "a sync", func() bool { return r.Sync(t.Context()) == nil })
-	records := recordtest.New(t, f.brokers).Read("state", 1)
-	if adds := slices.DeleteFunc(records, func(m *kafka.Message) bool { return string(m.Key) != stored }); len(adds) != 1 {
-		t.Errorf("the add was stored %d times", len(adds))
-	}
-	f.want(false, r.Contains, stuck)
+		// Another write to the stuck partition fails only after the first was given up.
+		_, err = r.Remove(t.Context(), stuck)
+		wantError(t, err, context.DeadlineExceeded)
+		faketest.Eventually(t, "the old client to close", func() bool { return r.Stats().ProducersReplaced > 0 })
+		refusal.Remove()
+		unacknowledged.Remove()
+		faketest.Eventually(t, "a sync", func() bool { return r.Sync(t.Context()) == nil })
+		records := recordtest.New(t, f.brokers).Read("state", 1)
+		if adds := slices.DeleteFunc(records, func(m *kafka.Message) bool { return string(m.Key) != stored }); len(adds) != 1 {
+			t.Errorf("the add was stored %d times", len(adds))
+		}
+		f.want(false, r.Contains, stuck)
+	})
 }
 
 // librdkafka reports no error for a query of offsets whose connection was lost.

@@ -38,6 +38,11 @@ func newMemoryLog() *memoryLog {
 	return &memoryLog{records: make(chan broadcast.Record, 256), unfollow: make(chan struct{})}
 }
 
+// OpenWriter returns the log itself, which sends no acks and never fails.
+func (m *memoryLog) OpenWriter(context.Context, func([]broadcast.Ack)) (logWriter, error) {
+	return m, nil
+}
+
 func (m *memoryLog) Publish(r broadcast.Record) error {
 	r.Time = time.Now()
 	select {
@@ -72,6 +77,8 @@ func (*memoryLog) OffsetsAt(context.Context, time.Time) ([]int64, error) { retur
 func (*memoryLog) CatchUp(context.Context) error                         { return nil }
 func (*memoryLog) Settings() broadcast.Settings                          { return nil }
 func (*memoryLog) Partitions() int32                                     { return 1 }
+func (*memoryLog) Done() <-chan struct{}                                 { return nil }
+func (*memoryLog) Err() error                                            { return nil }
 func (*memoryLog) MaxPayload() int                                       { return 1 << 20 }
 func (*memoryLog) Lag() int64                                            { return 0 }
 func (*memoryLog) ConnectionFault() error                                { return nil }

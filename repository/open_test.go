@@ -122,7 +122,7 @@ func TestMissingRightToDescribeIsAWarning(t *testing.T) {
 	}
 }
 
-func TestShortHorizonIsWarnedOfOnce(t *testing.T) {
+func TestSmallCapacityIsWarnedOfOnce(t *testing.T) {
 	var book logBook
 	r, err := repository.NewMemory(repository.Config{Capacity: 2, Logger: zerolog.New(&book)})
 	if err != nil {
@@ -132,8 +132,10 @@ func TestShortHorizonIsWarnedOfOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.Close()
-	if n := book.count("raise the capacity"); n != 1 {
-		t.Errorf("got %d warnings", n)
+	for _, warning := range []string{"raise the capacity", "below the IDs in flight"} {
+		if n := book.count(warning); n != 1 {
+			t.Errorf("got %d warnings that say %q", n, warning)
+		}
 	}
 }
 

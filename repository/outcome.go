@@ -14,7 +14,7 @@ const (
 	// Done means that the work was done and the ID's add is stored.
 	Done = protocol.Done
 	// Unstored means that the work was done and the ID's add could not be
-	// confirmed. Do not acknowledge the message yet. To mark the ID without
-	// repeating the work, call Add.
+	// confirmed. Do not acknowledge the message yet, but try again: the repository
+	// goes on storing the add, and meanwhile does not run that work a second time.
 	Unstored = protocol.Unstored
 )

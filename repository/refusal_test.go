@@ -3,6 +3,7 @@ package repository_test
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -10,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -26,21 +29,22 @@ func TestRefusedWriteLeavesNoMark(t *testing.T) {
 
 // After a refusal, librdkafka would resend the stored record under a new epoch.
 func TestStoredWriteIsNotStoredAgainAfterAnotherWasRefused(t *testing.T) {
-	f := newFaulty(t)
-	r, peer := f.open(repository.Config{Partitions: 2}), f.open(repository.Config{Strict: true})
-	const refused, stored = "a", "d" // in partitions 0 and 1
-	resent := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{1}, Err: kerr.RequestTimedOut, Count: -1})
-	f.want(true, r.Add, stored)
-	f.want(true, peer.Remove, stored)
+	onEachDriver(t, func(t *testing.T, f faulty) {
+		r, peer := f.open(repository.Config{Partitions: 2}), f.open(repository.Config{Strict: true})
+		const refused, stored = "a", "d" // in partitions 0 and 1
+		resent := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{1}, Err: kerr.RequestTimedOut, Count: -1})
+		f.want(true, r.Add, stored)
+		f.want(true, peer.Remove, stored)
 
-	f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{0}, Err: kerr.PolicyViolation})
-	_, err := r.Add(t.Context(), refused)
-	resent.Remove()
-	if err := r.Sync(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	f.want(true, peer.Add, stored)
-	wantError(t, err, repository.ErrUnknownOutcome, "Policy violation")
+		f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Partitions: []int32{0}, Err: kerr.PolicyViolation})
+		_, err := r.Add(t.Context(), refused)
+		resent.Remove()
+		if err := r.Sync(t.Context()); err != nil {
+			t.Fatal(err)
+		}
+		f.want(true, peer.Add, stored)
+		wantError(t, err, repository.ErrUnknownOutcome, "refused")
+	})
 }
 
 func TestEveryCallThatMeetsARefusalNamesIt(t *testing.T) {
@@ -74,4 +78,57 @@ func TestWorkThatOutlivesAnothersRefusalNamesIt(t *testing.T) {
 		return nil
 	})
 	wantError(t, err, repository.ErrUnknownOutcome, "the work is done", "grant Write")
+}
+
+func TestRefusalsLeaveTheCacheAndRunningWorkAlone(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, f faulty) {
+		var replayed atomic.Bool
+		r := f.open(repository.Config{LeaseTerm: 30 * time.Second, OnProgress: func(repository.Progress) { replayed.Store(true) }})
+		f.want(true, r.Add, "cached")
+		replayed.Store(false)
+		ran, err := r.Do(t.Context(), "running", func(ctx context.Context) error {
+			defer f.refuse(kmsg.Produce, kerr.PolicyViolation)()
+			for range 2 {
+				_, err := r.Add(ctx, "new")
+				wantError(t, err, broadcast.ErrRefused)
+				f.want(false, r.Add, "cached")
+				f.want(true, r.Contains, "cached")
+				f.want(false, func(ctx context.Context, id string) (bool, error) {
+					return r.Do(ctx, id, func(context.Context) error { return nil })
+				}, "cached")
+			}
+			return context.Cause(ctx)
+		})
+		if !ran || err != nil || replayed.Load() {
+			t.Errorf("got %v, %v; replayed = %v", ran, err, replayed.Load())
+		}
+	})
+}
+
+func TestWinThatWasNotReadBackOutlastsItsProducer(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, f faulty) {
+		r := f.open(repository.Config{Timeout: 3 * time.Second})
+		see := f.blind()
+		unacknowledged := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.RequestTimedOut, Count: -1})
+		_, err := r.Add(t.Context(), "a")
+		wantError(t, err, repository.ErrUnknownOutcome)
+		faketest.Eventually(t, "a new producer", func() bool { return r.Stats().ProducersReplaced > 0 })
+		unacknowledged.Remove()
+		see()
+		faketest.Eventually(t, "a sync", func() bool { return r.Sync(t.Context()) == nil })
+		f.want(true, r.Add, "a")
+		f.want(false, r.Add, "a")
+	})
+}
+
+func TestFatalProducerErrorIsSurvived(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, f faulty) {
+		r := f.open(repository.Config{})
+		f.want(true, r.Add, "before")
+		f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.OutOfOrderSequenceNumber})
+		_, err := r.Add(t.Context(), "fatal")
+		wantError(t, err, repository.ErrUnknownOutcome)
+		f.want(true, r.Add, "after")
+		f.want(false, r.Add, "before")
+	})
 }

@@ -2,13 +2,12 @@ package repository
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/seenlog/seenlog/broadcast"
 )
 
 // Remove forgets an ID on every replica, and returns true if it was there. It
-// always writes, and returns once it has read its record back. Other replicas
+// always writes, and returns once its record is applied. Other replicas
 // follow a moment later, so a retry that relies on Remove needs Strict.
 func (r *Repository) Remove(ctx context.Context, id string) (bool, error) {
 	return r.remove(ctx, "", id)
@@ -30,14 +29,14 @@ func (r *Repository) removeAll(ctx context.Context, ids []string) (removed int, 
 		return 0, err
 	}
 	defer r.leave()
-	if err := r.awaitRoom(ctx); err != nil {
-		return 0, fmt.Errorf("remove on state topic %q: %w", r.cfg.Topic, err)
+	if err := r.awaitReady(ctx); err != nil {
+		return 0, r.failure("remove on", err)
 	}
 
-	k := r.core.StartEach(broadcast.Remove, ids, keys, r.now().Wall)
+	k := r.core.StartRemove(ids, keys)
 	defer r.core.Leave(k)
 	if err := r.writeAll(ctx, k); err != nil {
-		return 0, r.failure("remove", k, err)
+		return 0, r.writeFailure("remove on", k, err)
 	}
 	for i := range ids {
 		if k.Result(i) {
@@ -47,21 +46,21 @@ func (r *Repository) removeAll(ctx context.Context, ids []string) (removed int, 
 	return removed, nil
 }
 
-// Clear forgets every ID of every scope on every replica, and returns once it has
-// read its records back. There is one for each partition, so it is not atomic across them.
+// Clear forgets every ID of every scope on every replica, and returns once its
+// records are applied. There is one for each partition, so it is not atomic across them.
 func (r *Repository) Clear(ctx context.Context) error {
 	if err := r.enterToWrite(ctx); err != nil {
 		return err
 	}
 	defer r.leave()
 	if err := r.awaitRoom(ctx); err != nil {
-		return fmt.Errorf("clear on state topic %q: %w", r.cfg.Topic, err)
+		return r.failure("clear on", err)
 	}
 
 	k := r.core.SubmitEverywhere(broadcast.Clear)
 	defer r.core.Leave(k)
-	if err := r.await(ctx, k, r.cfg.Timeout); err != nil {
-		return r.failure("clear", k, err)
+	if err := r.await(ctx, k); err != nil {
+		return r.writeFailure("clear on", k, err)
 	}
 	return nil
 }

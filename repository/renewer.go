@@ -8,12 +8,12 @@ import (
 	"github.com/seenlog/seenlog/internal/protocol"
 )
 
-// keeper renews a round's leases while its work runs, and is that work's context.
+// renewer renews a round's leases while its work runs, and is that work's context.
 type renewer struct {
 	context.Context
 	cancel context.CancelCauseFunc
 	r      *Repository
-	// deadline mirrors the holding's, to be read without the lock.
+	// deadline mirrors the leases', to be read without the lock.
 	deadline atomic.Int64
 	// start runs the renewals. Most work ends before it fires.
 	start        *time.Timer
@@ -21,15 +21,15 @@ type renewer struct {
 	stopped      chan struct{}
 }
 
-// keep is called with r.mu held.
-func (r *Repository) keep(ctx context.Context, h *protocol.HeldLeases) *renewer {
+// startRenewing is called with r.mu held.
+func (r *Repository) startRenewing(ctx context.Context, h *protocol.HeldLeases) *renewer {
 	k := &renewer{r: r, stopped: make(chan struct{})}
 	k.Context, k.cancel = context.WithCancelCause(ctx)
 	k.deadline.Store(int64(h.Deadline()))
 	// Work that was told to stop may still be running, and needs its leases until it has.
 	var renewing context.Context
 	renewing, k.stopRenewing = context.WithCancel(context.Background())
-	k.start = time.AfterFunc(h.RenewalDue()-r.now().Mono, func() {
+	k.start = time.AfterFunc(h.RenewalDue()-r.now(), func() {
 		defer close(k.stopped)
 		r.mu.Lock()
 		defer r.unlock()
@@ -41,15 +41,15 @@ func (r *Repository) keep(ctx context.Context, h *protocol.HeldLeases) *renewer 
 func (k *renewer) renew(ctx context.Context, h *protocol.HeldLeases) {
 	r := k.r
 	for ctx.Err() == nil {
-		sentAt := r.now().Mono
+		sentAt := r.now()
 		renewal := r.core.Renew(h, sentAt)
 		if renewal == nil {
 			k.cancel(ErrLeaseLost)
 			return
 		}
-		_ = r.await(ctx, renewal, h.Deadline()-sentAt) // endRenewal looks at how it went
-		now := r.now().Mono
-		next := min(now+h.Term/10, h.Deadline())
+		_ = r.awaitWithin(ctx, renewal, h.Deadline()-sentAt) // endRenewal looks at how it went
+		now := r.now()
+		next := min(now+r.cfg.LeaseTerm/10, h.Deadline())
 		if r.core.EndRenewal(h, renewal, sentAt, now) {
 			k.deadline.Store(int64(h.Deadline()))
 			next = h.RenewalDue()
@@ -81,7 +81,7 @@ func (k *renewer) Done() <-chan struct{} {
 }
 
 func (k *renewer) checkTerm() {
-	if int64(time.Since(k.r.born)) >= k.deadline.Load() {
+	if int64(k.r.now()) >= k.deadline.Load() {
 		k.cancel(ErrLeaseLost)
 	}
 }

@@ -6,12 +6,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
 
-	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/internal/protocol"
 	"github.com/seenlog/seenlog/internal/window"
 )
@@ -35,44 +33,47 @@ var _ Idempotent = (*Repository)(nil)
 
 // Repository is one replica. It is safe for concurrent use.
 type Repository struct {
-	// One mutex guards the core and the fields below it. Calls hold it except
-	// while they wait (see monitor.go), and it is never held across I/O or a
-	// user's function. A goroutine that owned the core would cost every cache hit
-	// two channel operations.
+	// One mutex guards the core, which makes every decision, and the fields below
+	// it. Calls hold it except while they wait (see wait.go), and it is never held
+	// across I/O or a user's function. A goroutine that owned the core would cost
+	// every cache hit two channel operations.
 	//
-	// Three goroutines serve a connection (see session.go): one applies records,
-	// one publishes them, and one probes. A fourth replaces them when it breaks.
+	// Four goroutines serve a session: one publishes (write.go), and the others apply
+	// records, probe, and tend leases (follow.go). A fifth replaces a session that ends.
 
 	cfg     Config
 	hasher  window.Hasher
 	connect connector
 	born    time.Time
-	// skew is what to add to this machine's clock to get the log's, in milliseconds.
-	skew    atomic.Int64
-	skipLog zerolog.Logger
+	// skew is what to add to this machine's clock to guess the log's. It belongs to whoever starts a session.
+	skew time.Duration
 
-	flushDue chan struct{}
-	stop     context.CancelFunc
-	stopped  chan struct{}
-	close    func() error
+	skipLog                   zerolog.Logger
+	warnHorizon, warnInFlight sync.Once
+
+	flushDue, leasesDue chan struct{}
+	// life ends when Close has stopped waiting.
+	life    context.Context
+	stop    context.CancelFunc
+	stopped chan struct{}
+	close   func() error
 	// adding counts the calls that may hold wins. It rises only while ready is set.
 	adding sync.WaitGroup
 
 	mu   sync.Mutex
 	core *protocol.Replica
 	log  stateLog
-	// ready says that the cache is replayed and writes can go out.
+	// ready says that the cache is replayed and takes calls.
 	ready bool
-	// trustUntil is the time up to which the cache may answer without a Sync.
-	trustUntil time.Duration
-	state      State
-	// fault is why the state is not live.
-	fault error
+	state State
+	// fault is why the state is not live, and writeFault why the last producer
+	// failed, until another has an ack.
+	fault, writeFault error
 	// rebuiltFor is what a call that outlived its epoch is told.
-	rebuiltFor error
-	// leaseFault is why Do is refused.
-	leaseFault error
-	// work is the parent of running work. It ends with the connection.
+	rebuiltFor    error
+	sessionsEnded int
+	readAt        time.Duration
+	// work is the parent of running work. It ends with the session.
 	work       context.Context
 	cancelWork context.CancelCauseFunc
 
@@ -80,11 +81,10 @@ type Repository struct {
 	// while nobody waits.
 	changed chan struct{}
 	// full says that someone may be waiting for room in the outbox.
-	full          bool
-	callers       int
-	closing       bool
-	closeErr      error
-	warnedHorizon bool
+	full     bool
+	callers  int
+	closing  bool
+	closeErr error
 }
 
 // Open connects to the state topic, creating it if it is missing, and returns
@@ -95,30 +95,28 @@ func Open(ctx context.Context, cfg Config) (*Repository, error) {
 	if err := errors.Join(cfg.check(), cfg.topic().Check()); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrInvalidConfig, err)
 	}
-	return open(ctx, cfg, func(ctx context.Context, topic broadcast.Config) (stateLog, error) {
-		return broadcast.Connect(ctx, topic)
-	})
+	return open(ctx, cfg, connectKafka)
 }
 
 func open(ctx context.Context, cfg Config, connect connector) (*Repository, error) {
 	r := &Repository{
 		cfg: cfg, hasher: window.NewHasher(), connect: connect, born: time.Now(),
 		skipLog:  cfg.Logger.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),
-		flushDue: make(chan struct{}, 1), stopped: make(chan struct{}),
+		flushDue: make(chan struct{}, 1), leasesDue: make(chan struct{}, 1), stopped: make(chan struct{}),
 		state: StateReplaying, rebuiltFor: errRebuilt,
 	}
 	r.close = sync.OnceValue(r.shutDown)
 	r.core = protocol.New(protocol.Config{
-		Capacity: cfg.Capacity, TTL: cfg.TTL, LeaseTerm: cfg.LeaseTerm, Packed: cfg.Packed, Hasher: r.hasher, Writer: max(1, rand.Uint64()),
+		Capacity: cfg.Capacity, TTL: cfg.TTL, LeaseTerm: cfg.LeaseTerm, Packed: cfg.Packed, Strict: cfg.Strict, ReadOnly: cfg.ReadOnly,
+		Hasher: r.hasher, Writer: max(1, rand.Uint64()),
 	})
-	var life context.Context
-	life, r.stop = context.WithCancel(context.WithoutCancel(ctx))
-	first, err := r.firstSession(ctx, life)
+	r.life, r.stop = context.WithCancel(context.WithoutCancel(ctx))
+	first, err := r.firstSession(ctx, r.life)
 	if err != nil {
 		r.stop()
 		return nil, fmt.Errorf("open state topic %q: %w", cfg.Topic, err)
 	}
-	go r.supervise(life, first)
+	go r.supervise(r.life, first)
 	return r, nil
 }
 
@@ -130,23 +128,23 @@ func (r *Repository) Close() error {
 
 func (r *Repository) shutDown() error {
 	r.mu.Lock()
-	r.closing, r.trustUntil = true, 0
+	r.closing = true
 	r.cancelWork(ErrClosed)
-	r.announce()
-	// Releases that nobody waits for are pending too, and spare rivals a term.
-	_ = r.waitFor(context.Background(), closeGrace, func() bool { return r.callers == 0 && r.core.Pending == 0 })
+	r.notify()
+	_ = r.waitFor(context.Background(), closeGrace, r.drained)
+	unstored := r.core.Counts().Unstored
 	r.unlock()
+	if unstored > 0 {
+		r.cfg.Logger.Warn().Str("topic", r.cfg.Topic).Int("ids", unstored).
+			Msg("closing before finished work was stored, so it may run again")
+	}
 
 	r.stop()
 	<-r.stopped
 	return r.closeErr
 }
 
-// now reads the clocks. The wall clock costs as much again, so it is read only for a TTL.
-func (r *Repository) now() protocol.Instant {
-	if r.cfg.TTL == 0 {
-		return protocol.Instant{Mono: time.Since(r.born)}
-	}
-	now := time.Now()
-	return protocol.Instant{Mono: now.Sub(r.born), Wall: window.Stamp(now.UnixMilli() + r.skew.Load())}
+// now reads the monotonic clock, which is the only one that the core is told.
+func (r *Repository) now() time.Duration {
+	return time.Since(r.born)
 }

@@ -12,17 +12,10 @@ import (
 	"github.com/seenlog/seenlog/broadcast"
 )
 
-const (
-	probeInterval = 2 * time.Second
-	probeTimeout  = 5 * time.Second
-	// maxSkew is how far this machine's clock may be from the log's before the
-	// replay is redone by the log's. Up to that, it covered every live lease.
-	maxSkew = (broadcast.LeaseCover - broadcast.MaxTerm) / 2
-)
+var errSkewed = fmt.Errorf("%w: its clock is behind this machine's", broadcast.ErrBroken)
 
-var errSkewed = fmt.Errorf("%w: its clock differs from this machine's", broadcast.ErrBroken)
-
-// session is one connection to the log, with the goroutines that serve it.
+// session is the reading of one incarnation of the log, with the goroutines that
+// serve it. It outlasts outages and producers. When it ends, the cache is rebuilt.
 type session struct {
 	log stateLog
 	// ctx ends with the first of the goroutines, whose error is its cause.
@@ -46,16 +39,7 @@ func (r *Repository) startSession(ctx, life context.Context, create bool) (*sess
 	s.ctx, s.cancel = context.WithCancelCause(life)
 	s.serving, s.ctx = errgroup.WithContext(s.ctx)
 
-	r.mu.Lock()
-	r.log, r.state = log, StateReplaying
-	r.unlock()
-	if err = r.replay(ctx, log); err == nil {
-		s.serving.Go(func() error { return r.follow(s.ctx, log) })
-		s.serving.Go(func() error { return r.publish(s.ctx, log) })
-		s.serving.Go(func() error { return r.probe(s.ctx, log) })
-		err = r.goLive(ctx, s, r.reviewSettings(log.Settings()))
-	}
-	if err != nil {
+	if err := r.serve(ctx, s); err != nil {
 		closeErr := r.endSession(s, err)
 		if life.Err() != nil {
 			r.closeErr = closeErr
@@ -65,43 +49,58 @@ func (r *Repository) startSession(ctx, life context.Context, create bool) (*sess
 	return s, nil
 }
 
+func (r *Repository) serve(ctx context.Context, s *session) error {
+	r.mu.Lock()
+	r.log, r.state, r.writeFault = s.log, StateReplaying, nil
+	r.core.SetTopic(topicOf(s.log.Settings()))
+	r.unlock()
+
+	if !r.cfg.ReadOnly { // first, so that the producer connects during the replay
+		w, err := s.log.OpenWriter(ctx, r.acknowledge)
+		if err != nil {
+			return err
+		}
+		s.serving.Go(func() error { return r.write(s.ctx, s.log, w) })
+	}
+	if err := r.replay(ctx, s.log); err != nil {
+		return err
+	}
+	r.reviewSettings(s.log.Settings())
+	s.serving.Go(func() error { return s.log.Follow(s.ctx, r.apply) })
+	s.serving.Go(func() error { return r.probe(s.ctx, s.log) })
+	if err := r.goLive(ctx, s); err != nil {
+		return err
+	}
+	s.serving.Go(func() error { return r.tendLeases(s.ctx) })
+	return nil
+}
+
 // goLive syncs once, which proves the right to write, gets the producer's slow
 // first request out of the way, and shows the log's clock.
-func (r *Repository) goLive(ctx context.Context, s *session, leaseFault error) error {
+func (r *Repository) goLive(ctx context.Context, s *session) error {
 	ctx, cancel := linked(ctx, s.ctx)
 	defer cancel()
 	r.mu.Lock()
 	defer r.unlock()
 
-	began, sentAt := r.now().Mono, time.Now()
-	loggedAt, err := r.catchUp(ctx)
-	// A marker or a compacted record at the end of the log is no reason to start over.
+	err := r.catchUp(ctx)
+	// A compacted record at the end of the log is no reason to start over.
 	for tries := 1; isInterruption(err) && ctx.Err() == nil && tries < maxOpenTries; tries++ {
-		loggedAt, err = r.catchUp(ctx)
+		err = r.catchUp(ctx)
 	}
 	if err != nil {
-		return fmt.Errorf("write a first record and read it back: %w", cmp.Or(context.Cause(s.ctx), err))
+		return fmt.Errorf("write a first record and read it back: %w", cmp.Or(context.Cause(s.ctx), r.withKafkaFault(err)))
 	}
-	if !loggedAt.IsZero() && r.adoptSkew(loggedAt, sentAt, time.Now()) {
+	guessed := r.skew
+	if r.skew = time.Until(r.core.LogTime(r.now())); r.skew < guessed-maxSkew {
 		return errSkewed
 	}
 
-	r.ready, r.leaseFault = true, leaseFault
+	r.ready, r.state, r.fault = true, StateLive, nil
 	r.work, r.cancelWork = context.WithCancelCause(context.Background())
-	r.confirmCurrent(began)
-	r.announce()
+	r.core.ConfirmLeases(r.now())
+	r.notify()
 	return nil
-}
-
-// adoptSkew switches to the log's clock if a record that was stored between two
-// readings of ours has a time far from both.
-func (r *Repository) adoptSkew(loggedAt, before, after time.Time) bool {
-	ours := loggedAt.Add(-time.Duration(r.skew.Load()) * time.Millisecond)
-	if ours.After(before.Add(-maxSkew)) && ours.Before(after.Add(maxSkew)) {
-		return false
-	}
-	r.skew.Store(loggedAt.Sub(after).Milliseconds())
-	return true
 }
 
 // endSession fails what is pending, stops the goroutines and closes the clients.
@@ -114,13 +113,13 @@ func (r *Repository) endSession(s *session, reason error) error {
 			r.rebuiltFor = reason
 		}
 	}
-	r.ready, r.trustUntil = false, 0
-	r.state, r.fault = stateAfter(reason), reason
+	r.ready, r.state, r.fault = false, stateAfter(reason), reason
+	r.sessionsEnded++
 	if r.cancelWork != nil {
 		r.cancelWork(fmt.Errorf("%w: %w", ErrLeaseLost, reason))
 	}
 	r.core.Interrupt(reason)
-	r.announce()
+	r.notify()
 	r.unlock()
 
 	r.adding.Wait() // they are woken, and the next replay must know their wins
@@ -134,86 +133,4 @@ func stateAfter(reason error) State {
 		return StateFailed
 	}
 	return StateDisconnected
-}
-
-func (r *Repository) follow(ctx context.Context, log stateLog) error {
-	return log.Follow(ctx, func(records []broadcast.Record) error {
-		for i := range records {
-			if gap := &records[i]; gap.Action == broadcast.Gap {
-				r.cfg.Logger.Info().Str("topic", r.cfg.Topic).Int32("partition", gap.Partition).Int64("offset", gap.Offset).
-					Msg("the state topic has a gap in its offsets; compaction may have outrun this replica")
-			}
-		}
-		r.apply(records)
-		return nil
-	})
-}
-
-// publish is the only writer, which keeps each partition's records in the order
-// of their tokens.
-func (r *Repository) publish(ctx context.Context, log stateLog) error {
-	var records []broadcast.Record
-	for maxPayload := log.MaxPayload(); ; {
-		r.mu.Lock()
-		records = r.core.Flush(records[:0], maxPayload, r.now().Mono)
-		r.unlock()
-		for _, record := range records {
-			if err := log.Publish(record); err != nil {
-				r.writeFailed(record.Partition, record.Token, err)
-			}
-		}
-		clear(records)
-		select {
-		case <-r.flushDue:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-func (r *Repository) writeFailed(partition int32, token broadcast.Token, err error) {
-	r.mu.Lock()
-	defer r.unlock()
-	r.core.WriteFailed(partition, token.Seq, err)
-}
-
-// probe keeps confirming that the replica is current. It ends the session over an
-// overdue write, which would otherwise be stored long after its call failed: a
-// producer cannot give up one record without the risk of storing another twice.
-func (r *Repository) probe(ctx context.Context, log stateLog) error {
-	ticker := time.NewTicker(probeInterval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		began := r.now().Mono
-		bounded, cancel := context.WithTimeout(ctx, probeTimeout)
-		err := log.CatchUp(bounded)
-		cancel()
-		if errors.Is(err, broadcast.ErrBroken) || ctx.Err() != nil {
-			return err
-		}
-
-		r.mu.Lock()
-		r.core.Grow(log.Partitions())
-		now := r.now().Mono
-		r.core.SweepLeases(now)
-		overdue := r.ready && r.core.StillSending(now-r.cfg.Timeout)
-		wasLive := r.state == StateLive
-		if err == nil {
-			r.confirmCurrent(began)
-		} else if r.ready {
-			r.state, r.fault = StateDisconnected, err
-		}
-		r.unlock()
-		if err != nil && wasLive {
-			r.cfg.Logger.Warn().Err(err).Str("topic", r.cfg.Topic).Msg("cannot confirm that the cache is current")
-		}
-		if overdue {
-			return fmt.Errorf("%w %q: a record was not read back in %v: %w", broadcast.ErrBroken, r.cfg.Topic, r.cfg.Timeout, context.DeadlineExceeded)
-		}
-	}
 }

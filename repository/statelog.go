@@ -11,7 +11,6 @@ import (
 type stateLog interface {
 	Settings() broadcast.Settings
 	Partitions() int32
-	MaxPayload() int
 	Lag() int64
 	ConnectionFault() error
 
@@ -22,8 +21,30 @@ type stateLog interface {
 	Read(ctx context.Context, from, to []int64, receive func([]broadcast.Record) error) error
 	Follow(ctx context.Context, receive func([]broadcast.Record) error) error
 	CatchUp(ctx context.Context) error
+	OpenWriter(ctx context.Context, onAcks func([]broadcast.Ack)) (logWriter, error)
+	Close() error
+}
+
+// logWriter is one producer. See broadcast.Writer.
+type logWriter interface {
 	Publish(r broadcast.Record) error
+	MaxPayload() int
+	Done() <-chan struct{}
+	Err() error
 	Close() error
 }
 
 type connector func(context.Context, broadcast.Config) (stateLog, error)
+
+type kafkaLog struct {
+	*broadcast.Topic
+}
+
+func connectKafka(ctx context.Context, cfg broadcast.Config) (stateLog, error) {
+	topic, err := broadcast.Connect(ctx, cfg)
+	return kafkaLog{topic}, err
+}
+
+func (l kafkaLog) OpenWriter(ctx context.Context, onAcks func([]broadcast.Ack)) (logWriter, error) {
+	return l.Topic.OpenWriter(ctx, onAcks)
+}

@@ -42,21 +42,25 @@ type Stats struct {
 	Skipped int64
 	// Lag is how many offsets were in the topic at the last probe and are not yet applied.
 	Lag int64
-	// Pending is how many writes are waiting to be read back.
+	// Pending is how many writes are waiting for their verdict.
 	Pending int
 	State   State
+	// Unstored is how many IDs have their work done and an add that has failed so far.
+	Unstored int
+	// ProducersReplaced counts the times that a write was refused or overdue.
+	ProducersReplaced int64
 }
 
 // Stats returns a snapshot. It never waits for Kafka, and works after Close.
 func (r *Repository) Stats() Stats {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	counts := r.core.Counts
+	counts := r.core.Counts()
 	stats := Stats{
-		CacheSize: r.core.Window.Len(), CacheCapacity: r.cfg.Capacity, CacheCounter: counts.Applied,
+		CacheSize: counts.Cached, CacheCapacity: r.cfg.Capacity, CacheCounter: counts.Applied,
 		Duplicates: counts.Duplicates, RacesLost: counts.RacesLost, LeasesLost: counts.LeasesLost,
-		Evictions: r.core.Window.Evictions, Horizon: r.core.Window.Horizon, Skipped: counts.Skipped,
-		Pending: r.core.Pending, State: r.state,
+		Evictions: counts.Evictions, Horizon: counts.Horizon, Skipped: counts.Skipped,
+		Pending: counts.Pending, State: r.state, Unstored: counts.Unstored, ProducersReplaced: counts.ProducersReplaced,
 	}
 	if r.log != nil {
 		stats.Lag = r.log.Lag()

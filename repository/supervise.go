@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/seenlog/seenlog/broadcast"
 )
 
 const (
@@ -18,7 +20,7 @@ const (
 func (r *Repository) firstSession(ctx, life context.Context) (*session, error) {
 	for tries := 1; ; tries++ {
 		s, err := r.startSession(ctx, life, true)
-		if !lostTrack(err) || ctx.Err() != nil || tries == maxOpenTries {
+		if !errors.Is(err, broadcast.ErrBroken) || ctx.Err() != nil || tries == maxOpenTries {
 			return s, err
 		}
 		r.cfg.Logger.Warn().Err(err).Str("topic", r.cfg.Topic).Msg("starting the replay over")
@@ -43,14 +45,10 @@ func (r *Repository) supervise(life context.Context, s *session) {
 
 // rebuild tries for a new session until it has one or none can be had.
 func (r *Repository) rebuild(life context.Context, reason error) *session {
-	pauses := backoff.NewExponentialBackOff()
-	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, 2*time.Second
-	since := time.Now()
+	pauses, since := newPauses(2*time.Second), time.Now()
 	for stateAfter(reason) != StateFailed {
 		r.cfg.Logger.Warn().Err(reason).Str("topic", r.cfg.Topic).Msg("rebuilding the cache")
-		select {
-		case <-time.After(pauses.NextBackOff()):
-		case <-life.Done():
+		if !sleep(life, pauses.NextBackOff()) {
 			return nil
 		}
 		s, err := r.startSession(life, life, time.Since(since) > recreateGrace)
@@ -64,4 +62,10 @@ func (r *Repository) rebuild(life context.Context, reason error) *session {
 	}
 	r.cfg.Logger.Error().Err(reason).Str("topic", r.cfg.Topic).Msg("stopped for good")
 	return nil
+}
+
+func newPauses(longest time.Duration) *backoff.ExponentialBackOff {
+	pauses := backoff.NewExponentialBackOff()
+	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, longest
+	return pauses
 }

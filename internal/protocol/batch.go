@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"container/list"
+	"math"
 	"slices"
 	"time"
 
@@ -8,162 +10,182 @@ import (
 	"github.com/seenlog/seenlog/internal/window"
 )
 
-// job is one DoBatch. It works through its IDs in order, in rounds: claim a run,
+// UntilWoken is the wait of a batch that has nothing to do before it is woken.
+const UntilWoken time.Duration = math.MaxInt64
+
+// LeaseBatch is one DoBatch. It works through its IDs in order, in rounds: claim a run,
 // hold what was won up to the first loss, work, settle.
+//
+// The caller's duties, while Advance reports true: InheritLease, or else ClaimNext and
+// Collect; under the leases, MarkDone and Renew; then EndWork and EndSettlement. Last, EndBatch.
 type LeaseBatch struct {
 	slots    []slot
-	outcomes []Outcome
+	outcomes []Outcome // nil once the caller has gone
 	// next is the first position that was neither offered nor found a duplicate.
 	next  int
-	Epoch int
-	// claimed maps the ops of the current claim to positions.
+	epoch int
+	// claimed maps the writes of the current claim to positions.
 	claimed []int
 	// setbacks counts the rounds in a row that got nowhere.
-	Setbacks int
-	// wake is signalled when the lease that the job waits for may have ended.
-	Wake chan struct{}
+	setbacks int
+	// unstored counts its entries in Replica.unstored.
+	unstored int
+
+	wake     chan struct{}
+	waitsFor *watch
+	place    *list.Element
 }
 
 type slot struct {
 	id string
-	// watch spans the whole job, so that no add is missed while it waits.
+	// watch spans the whole batch, so that no add is missed while it waits.
 	watch *watch
 	// first is the position at which the ID first came.
 	first int
 }
 
-func (c *Replica) StartBatch(ids []string, keys []window.Key, outcomes []Outcome, now window.Stamp) *LeaseBatch {
-	j := &LeaseBatch{slots: make([]slot, len(ids)), outcomes: outcomes, Epoch: c.Epoch, Wake: make(chan struct{}, 1)}
+// Wake is signalled when the lease or the adds that the batch waits for may have ended.
+func (b *LeaseBatch) Wake() <-chan struct{} { return b.wake }
+func (b *LeaseBatch) Epoch() int            { return b.epoch }
+func (b *LeaseBatch) Setbacks() int         { return b.setbacks }
+
+// StartBatch fills in outcomes as the batch goes, until EndBatch.
+func (c *Replica) StartBatch(ids []string, keys []window.Key, outcomes []Outcome, now time.Duration) *LeaseBatch {
+	b := &LeaseBatch{slots: make([]slot, len(ids)), outcomes: outcomes, epoch: c.epoch, wake: make(chan struct{}, 1)}
 	c.visits++
+	for _, key := range keys {
+		c.window.Prefetch(key)
+	}
 	for i, key := range keys {
-		if c.touchCache(key, now) {
-			j.slots[i].first = i
-			c.markDuplicate(j, i)
+		if c.window.Touch(key, now) {
+			b.slots[i].first = i
+			c.markDuplicate(b, i)
 			continue
 		}
-		w := c.watchUncached(key)
-		j.slots[i] = slot{ids[i], w, c.firstPosition(w, i)}
+		w := c.watchMissed(key)
+		b.slots[i] = slot{ids[i], w, c.firstPosition(w, i)}
 	}
-	return j
+	return b
 }
 
-func (c *Replica) markDuplicate(j *LeaseBatch, position int) {
-	j.outcomes[position] = Duplicate
-	c.Counts.Duplicates++
+func (c *Replica) markDuplicate(b *LeaseBatch, position int) {
+	b.outcomes[position] = Duplicate
+	c.counts.Duplicates++
 }
 
 // needsClaim reports whether a position is still to be run, as far as is known.
-func (c *Replica) needsClaim(j *LeaseBatch, position int, now window.Stamp) bool {
-	s := &j.slots[position]
-	if j.outcomes[position] != Unfinished || s.first != position {
+func (c *Replica) needsClaim(b *LeaseBatch, position int, now time.Duration) bool {
+	s := &b.slots[position]
+	if b.outcomes[position] != Unfinished || s.first != position {
 		return false
 	}
-	if c.holds(s.watch, now) {
-		c.markDuplicate(j, position)
+	if s.watch.present && c.window.Unexpired(s.watch.entry, now) {
+		c.markDuplicate(b, position)
 		return false
 	}
 	return true
 }
 
-// advance passes the positions that need nothing, and reports whether any remain.
-func (c *Replica) Advance(j *LeaseBatch, now window.Stamp) bool {
-	for j.next < len(j.slots) && !c.needsClaim(j, j.next, now) {
-		j.next++
+// Advance passes the positions that need nothing, and reports whether any remain.
+func (c *Replica) Advance(b *LeaseBatch, now time.Duration) bool {
+	for b.next < len(b.slots) && !c.needsClaim(b, b.next, now) {
+		c.stopWaiting(b)
+		b.next++
 	}
-	return j.next < len(j.slots)
+	return b.next < len(b.slots)
 }
 
-// contestedUntil returns when to look at an ID again, if a rival has it now.
-func (c *Replica) contestedUntil(w *watch, now time.Duration) (time.Duration, bool) {
-	if w.claimant != nil {
-		return now + c.term, true
+// contested returns how long a batch must wait before it looks at an ID again, or 0 if it may claim it.
+func (c *Replica) contested(b *LeaseBatch, w *watch, now time.Duration) time.Duration {
+	if first := w.firstWaiter(); w.turn != nil || w.claimant != nil || first != nil && first != b || c.isUnstored(w.key) {
+		return UntilWoken
 	}
-	until := c.leases.liveUntil(w.key)
-	return until, until > now
+	left := c.leases.timeLeft(w.key, now)
+	if left > 0 && now+left > c.leases.clock.until { // the clock may stand still just short of the end
+		left = max(left, c.ConfirmInterval()/8)
+	}
+	return left
 }
 
-// claimNext claims the next run of IDs, which ends before the first that a rival
-// has. If that is the very next, it returns no call but the time until which to
-// wait for j.wake.
-func (c *Replica) ClaimNext(j *LeaseBatch, now Instant) (claim *Call, waitUntil time.Duration) {
+// ClaimNext claims the next run of IDs, which ends before the first that is contested.
+// If that is the very next, it returns no call but how long to wait for Wake.
+func (c *Replica) ClaimNext(b *LeaseBatch, now time.Duration) (claim *Call, wait time.Duration) {
 	limit := MaxRound
-	if j.Setbacks > 1 { // two batches can keep winning each other's later IDs
+	if b.setbacks > 1 { // two batches can keep winning each other's later IDs
 		limit = 1
 	}
-	j.claimed = slices.Grow(j.claimed[:0], min(limit, len(j.slots)-j.next))
-	for i := j.next; i < len(j.slots) && len(j.claimed) < limit; i++ {
-		if !c.needsClaim(j, i, now.Wall) {
+	b.claimed = slices.Grow(b.claimed[:0], min(limit, len(b.slots)-b.next))
+	for i := b.next; i < len(b.slots) && len(b.claimed) < limit; i++ {
+		if !c.needsClaim(b, i, now) {
 			continue
 		}
-		w := j.slots[i].watch
-		if until, contested := c.contestedUntil(w, now.Mono); contested {
-			if len(j.claimed) > 0 {
+		w := b.slots[i].watch
+		if wait := c.contested(b, w, now); wait > 0 {
+			if len(b.claimed) > 0 {
 				break
 			}
-			if !slices.Contains(w.waiters, j.Wake) {
-				w.waiters = append(w.waiters, j.Wake)
-			}
-			return nil, until
+			c.startWaiting(b, w)
+			return nil, wait
 		}
-		j.claimed = append(j.claimed, i)
+		b.claimed = append(b.claimed, i)
 	}
 
-	claim = c.newCall(len(j.claimed))
-	for n, i := range j.claimed {
-		o := &claim.ops[n]
-		o.action, o.id, o.watch = record.Claim, j.slots[i].id, j.slots[i].watch.share()
-		o.watch.claimant = o
+	claim = c.newCall(len(b.claimed))
+	for n, i := range b.claimed {
+		o := &claim.writes[n]
+		o.action, o.id, o.watch = record.Claim, b.slots[i].id, b.slots[i].watch.share()
+		o.watch.claimant, o.watch.turn = o, b
 		c.submit(o)
 	}
+	c.stopWaiting(b)
 	return claim, 0
 }
 
-// collect ends a claim that was made at claimedAt, and returns the leases to work
-// under, or nil. Wins after the first loss are released, since the job will wait
+// Collect ends a claim that was made at claimedAt, and returns the leases to work
+// under, or nil. Wins after the first loss are released, since the batch will wait
 // for that ID and must hold nothing while it does.
-func (c *Replica) Collect(j *LeaseBatch, claim *Call, claimedAt time.Duration, now Instant) *HeldLeases {
+func (c *Replica) Collect(b *LeaseBatch, claim *Call, claimedAt, now time.Duration) *HeldLeases {
 	defer c.Leave(claim)
-	if claim.Epoch != c.Epoch {
+	if claim.epoch != c.epoch {
 		return nil
 	}
-	h := &HeldLeases{job: j, renewedAt: claimedAt, Term: c.term}
-	h.Positions, h.claims = make([]int, 0, len(j.claimed)), make([]uint64, 0, len(j.claimed))
-	stopped := claim.open > 0 || claim.Err != nil || !h.alive(now.Mono)
-	before := j.next
-	for n, i := range j.claimed {
-		o := &claim.ops[n]
-		wanted := c.needsClaim(j, i, now.Wall)
-		stopped = stopped || wanted && !o.result
-		switch {
-		case wanted && !stopped:
-			h.Positions, h.claims = append(h.Positions, i), append(h.claims, o.claim)
-		case o.result:
+	positions, claims := make([]int, 0, len(b.claimed)), make([]uint64, 0, len(b.claimed))
+	stopped := claim.open > 0 || claim.err != nil || now >= claimedAt+c.cfg.LeaseTerm
+	before := b.next
+	for n, i := range b.claimed {
+		o := &claim.writes[n]
+		wanted := c.needsClaim(b, i, now)
+		if stopped = stopped || wanted && !o.result; !stopped {
+			b.next = i + 1
+		}
+		if wanted && !stopped {
+			positions, claims = append(positions, i), append(claims, o.claim)
+			continue
+		}
+		if o.result {
 			c.releaseUnused(o)
 		}
-		if !stopped {
-			j.next = i + 1
-		}
+		c.endTurn(o.watch, b)
 	}
-	if j.Setbacks++; j.next > before {
-		j.Setbacks = 0
+	if b.setbacks++; b.next > before {
+		b.setbacks = 0
 	}
-	if len(h.Positions) == 0 {
+	if len(positions) == 0 {
 		return nil
 	}
-	h.Settlement = c.newCall(len(h.Positions))
-	h.Settlement.settling = true
-	return h
+	return c.hold(b, positions, claims, claimedAt)
 }
 
-// endJob gives repeats the fate of their ID's first position, and stops watching.
-func (c *Replica) EndBatch(j *LeaseBatch) {
-	for i, s := range j.slots {
-		if s.first != i && (j.outcomes[s.first] == Done || j.outcomes[s.first] == Duplicate) {
-			c.markDuplicate(j, i)
+// EndBatch gives repeats the fate of their ID's first position, and stops watching.
+func (c *Replica) EndBatch(b *LeaseBatch) {
+	c.stopWaiting(b)
+	for i, s := range b.slots {
+		if s.first != i && (b.outcomes[s.first] == Done || b.outcomes[s.first] == Duplicate) {
+			c.markDuplicate(b, i)
 		}
-		if w := s.watch; w != nil {
-			w.waiters = slices.DeleteFunc(w.waiters, func(wake chan struct{}) bool { return wake == j.Wake })
-			c.unwatch(w, j.Epoch)
+		if s.watch != nil {
+			c.unwatch(s.watch, b.epoch)
 		}
 	}
+	b.slots, b.outcomes = nil, nil
 }

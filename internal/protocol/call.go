@@ -1,39 +1,32 @@
 package protocol
 
-import (
-	"time"
+import "github.com/seenlog/seenlog/internal/record"
 
-	"github.com/seenlog/seenlog/internal/record"
-	"github.com/seenlog/seenlog/internal/window"
-)
-
-// call is a group of writes that one caller waits for.
+// Call is a group of writes that one caller waits for.
 type Call struct {
-	ops []op
-	// open counts the ops that were submitted and are not read back.
-	open int
-	Err  error
-	// wake is signalled when open reaches 0 or err is set.
-	Wake  chan struct{}
-	Epoch int
-
-	// asleep is set while the caller waits for open to reach 0.
-	Asleep bool
-	// sent is set once a record of the call may have reached the broker.
-	Sent bool
-	// left is set once the caller has gone. Its unsent ops are then dropped.
-	left bool
-	// settling marks the adds and releases that end leases. They have no verdict,
-	// and go out even if the caller has left.
-	settling bool
-	// loggedAt is the timestamp of the record that was read back last.
-	LoggedAt time.Time
+	writes []write
+	// next is the first write that SubmitSome has not come to, and open counts
+	// those that were submitted and are not applied.
+	next, open int
+	err        error
+	wake       chan struct{}
+	epoch      int
 	// owner rides on the call's marker.
 	owner *record.Owner
+
+	// asleep is set while the caller waits for open to reach 0.
+	asleep bool
+	// sent is set once a record of the call may have reached the broker.
+	sent bool
+	// left is set once the caller has gone. Its unsent writes are then dropped.
+	left bool
+	// endsLeases marks the adds and releases that follow work. They have no verdict,
+	// and go out even if the caller has left.
+	endsLeases bool
 }
 
-// op is one write about one ID, or about one partition.
-type op struct {
+// write is about one ID, or about one partition. Several may share a record.
+type write struct {
 	call  *Call
 	watch *watch // nil for a clear, a marker or an answer from memory
 	id    string
@@ -42,144 +35,118 @@ type op struct {
 	// generation is the watch's at the time of the win.
 	generation uint32
 	action     record.Action
-	// busy is set from submission until the op is read back or given up.
-	busy      bool
-	confirmed bool
-	result    bool
+	state      writeState
+	result     bool
 }
 
-// watch follows one ID for as long as a call is pending on it. Verdicts come from
-// here and not from the LRU, which may evict the ID in the meantime.
-type watch struct {
-	key     window.Key
-	entry   window.Entry
-	present bool
-	// generation counts the times that the ID went from absent to present.
-	generation uint32
-	refs       int32
-	// hidden is this replica's earliest add that a gap may have swallowed.
-	hidden *op
+type writeState uint8
 
-	// visit and position find an ID's repeats within one batch.
-	position int32
-	visit    uint64
+const (
+	idle     writeState = iota // not submitted, or given up
+	underWay                   // queued or sent
+	inDoubt                    // its call was failed, and its record may arrive all the same
+	applied
+)
 
-	// claimant is this replica's undecided claim, and rivals are the leases read
-	// since it was made.
-	claimant *op
-	rivals   leaseSet
-	waiters  []chan struct{}
-}
-
-func (c *Replica) newCall(ops int) *Call {
-	k := &Call{ops: make([]op, ops), Wake: make(chan struct{}, 1), Epoch: c.Epoch}
-	for i := range k.ops {
-		k.ops[i].call = k
+func (c *Replica) newCall(writes int) *Call {
+	k := &Call{writes: make([]write, writes), wake: make(chan struct{}, 1), epoch: c.epoch}
+	for i := range k.writes {
+		k.writes[i].call = k
 	}
 	return k
 }
 
-func (k *Call) Finished() bool {
-	return k.open == 0 || k.Err != nil
+// Finished reports whether all that was submitted is applied, or the call has failed.
+func (k *Call) Finished() bool { return k.open == 0 || k.err != nil }
+func (k *Call) Err() error     { return k.err }
+func (k *Call) Epoch() int     { return k.epoch }
+func (k *Call) Len() int       { return len(k.writes) }
+
+// Sent reports whether a record of the call may have reached the broker.
+func (k *Call) Sent() bool { return k.sent }
+
+// Result returns the answer for one position, once the call has finished.
+func (k *Call) Result(position int) bool { return k.writes[position].result }
+
+// Sleep returns a channel that is signalled when the call has finished. The caller must Resume.
+func (k *Call) Sleep() <-chan struct{} {
+	k.asleep = true
+	return k.wake
 }
 
-// watch starts or joins the following of an ID.
-func (c *Replica) watch(key window.Key, now window.Stamp) *watch {
-	w := c.watchUncached(key)
-	if w.refs == 1 {
-		w.entry, w.present = c.Window.Peek(key)
-		w.present = w.present && c.Window.Fresh(w.entry, now)
+// Resume says that the caller runs again, for whatever reason.
+func (c *Replica) Resume(k *Call) {
+	if !k.asleep {
+		c.waking--
 	}
-	return w
+	k.asleep = false
 }
 
-// watchUncached is watch for an ID that was just missed in the cache.
-func (c *Replica) watchUncached(key window.Key) *watch {
-	w, added := c.watches.ensure(key)
-	if added {
-		*w = watch{key: key}
+// HasMore reports whether the call has prepared writes that are not submitted.
+func (k *Call) HasMore() bool {
+	for k.next < len(k.writes) && k.writes[k.next].action == 0 {
+		k.next++
 	}
-	return w.share()
+	return k.next < len(k.writes)
 }
 
-func (w *watch) share() *watch {
-	w.refs++
-	return w
-}
-
-func (c *Replica) unwatch(w *watch, epoch int) {
-	if w.refs--; w.refs == 0 && epoch == c.Epoch {
-		c.leftWatches(w.key)
-		c.watches.delete(w.key)
-	}
-}
-
-// firstPosition returns where the watch's ID first came in the current batch.
-func (c *Replica) firstPosition(w *watch, position int) int {
-	if w.visit != c.visits {
-		w.visit, w.position = c.visits, int32(position)
-	}
-	return int(w.position)
-}
-
-func (c *Replica) holds(w *watch, now window.Stamp) bool {
-	return w.present && c.Window.Fresh(w.entry, now)
-}
-
-func (c *Replica) markAbsent(w *watch) {
-	w.present, w.hidden = false, nil
-	c.unreportedWins.take(w.key)
-}
-
-func (c *Replica) wakeWaiters(w *watch) {
-	if len(w.waiters) > 0 {
-		c.Woken, w.waiters = append(c.Woken, w.waiters...), nil
+// SubmitSome submits up to MaxRound of a call's prepared writes.
+func (c *Replica) SubmitSome(k *Call) {
+	for ; k.open < MaxRound && k.HasMore(); k.next++ {
+		c.submit(&k.writes[k.next])
 	}
 }
 
-// confirm ends an op whose record was read back.
-func (c *Replica) confirm(o *op, loggedAt time.Time) {
+// SubmitEverywhere submits a clear or a marker to each partition.
+func (c *Replica) SubmitEverywhere(action record.Action) *Call {
+	k := c.newCall(len(c.partitions))
+	for p := range k.writes {
+		k.writes[p].action = action
+		c.submitTo(int32(p), &k.writes[p])
+	}
+	return k
+}
+
+// confirm ends a write whose record was applied.
+func (c *Replica) confirm(o *write) {
 	k := o.call
-	o.confirmed, k.LoggedAt = true, loggedAt
 	if k.open--; k.open == 0 && !k.left {
-		c.Woken = append(c.Woken, k.Wake)
-		if k.Asleep {
-			k.Asleep = false
-			c.Waking++
+		c.wakeups = append(c.wakeups, k.wake)
+		if k.asleep {
+			k.asleep = false
+			c.waking++
 		}
 	}
 	c.retire(o)
+	o.state = applied
 }
 
-// retire takes an op out of the outbox's care.
-func (c *Replica) retire(o *op) {
-	o.busy = false
+// retire takes a write out of the outbox's care.
+func (c *Replica) retire(o *write) {
+	o.state = idle
 	if o.watch == nil {
 		return
 	}
 	c.endCandidacy(o)
-	if o.watch.hidden == o {
-		o.watch.hidden = nil
-	}
+	o.unhide()
 	if o.call.left {
-		c.unwatch(o.watch, o.call.Epoch)
+		c.unwatch(o.watch, o.call.epoch)
 	}
 }
 
 func (c *Replica) fail(k *Call, reason error) {
-	if k.Err == nil && !k.left {
-		k.Err = reason
-		c.Woken = append(c.Woken, k.Wake)
+	if k.err == nil && !k.left {
+		k.err = reason
+		c.wakeups = append(c.wakeups, k.wake)
 	}
 }
 
-// leave ends the caller's part in a call. Ops that are still busy keep their
-// watch, since their record may yet arrive.
+// Leave ends the caller's part in a call. Writes whose records may yet arrive keep their watch.
 func (c *Replica) Leave(k *Call) {
 	k.left = true
-	for i := range k.ops {
-		if o := &k.ops[i]; o.watch != nil && !o.busy {
-			c.unwatch(o.watch, k.Epoch)
+	for i := range k.writes {
+		if o := &k.writes[i]; o.watch != nil && o.state != underWay && o.state != inDoubt {
+			c.unwatch(o.watch, k.epoch)
 		}
 	}
 }

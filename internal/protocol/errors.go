@@ -8,3 +8,5 @@ var (
 	ErrNotStored = errors.New("a later record was read back, and this one was not")
 	ErrRehashed  = errors.New("the partition count by which IDs are hashed has changed")
 )
+
+var errReset = errors.New("the state topic is being read anew")

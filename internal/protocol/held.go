@@ -5,35 +5,41 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/internal/record"
-	"github.com/seenlog/seenlog/internal/window"
 )
 
-// holding is the leases of one round, as their holder sees them.
+// HeldLeases are the leases of one round, as their holder sees them.
 type HeldLeases struct {
-	job       *LeaseBatch
-	Positions []int
+	batch     *LeaseBatch
+	positions []int
 	claims    []uint64
-	// settlement has an op for each position: its add, or else its release.
-	Settlement *Call
+	// settlement has a write for each position: its add, or else its release.
+	settlement *Call
 	// hint is where the next finished position is likely to be.
 	hint int
 
 	// renewedAt is a time before the last confirmed claim or renewal was sent.
 	// Rivals count from when they read it, so their term always ends later.
-	renewedAt time.Duration
-	Term      time.Duration
-	lost      bool
+	claimedAt, renewedAt time.Duration
+	term                 time.Duration
+	lost                 bool
+	anyDone              bool
 	// ended is set once the work has returned.
 	ended bool
 }
 
-func (h *HeldLeases) Deadline() time.Duration {
-	return h.renewedAt + h.Term
+func (c *Replica) hold(b *LeaseBatch, positions []int, claims []uint64, claimedAt time.Duration) *HeldLeases {
+	h := &HeldLeases{
+		batch: b, positions: positions, claims: claims, settlement: c.newCall(len(positions)),
+		claimedAt: claimedAt, renewedAt: claimedAt, term: c.cfg.LeaseTerm,
+	}
+	h.settlement.endsLeases = true
+	return h
 }
 
-func (h *HeldLeases) RenewalDue() time.Duration {
-	return h.renewedAt + h.Term/3
-}
+// Positions returns a copy of the positions that are held, in ascending order.
+func (h *HeldLeases) Positions() []int          { return slices.Clone(h.positions) }
+func (h *HeldLeases) Deadline() time.Duration   { return h.renewedAt + h.term }
+func (h *HeldLeases) RenewalDue() time.Duration { return h.renewedAt + h.term/3 }
 
 // alive reports whether the leases still hold. Once lost they stay lost.
 func (h *HeldLeases) alive(now time.Duration) bool {
@@ -41,25 +47,25 @@ func (h *HeldLeases) alive(now time.Duration) bool {
 	return !h.lost
 }
 
-// renew submits a renewal of the leases that are still needed, or returns nil if
+// Renew submits a renewal of the leases that are still needed, or returns nil if
 // there is nothing left to keep.
 func (c *Replica) Renew(h *HeldLeases, now time.Duration) *Call {
-	if h.ended || h.job.Epoch != c.Epoch || !h.alive(now) {
+	if h.ended || h.batch.epoch != c.epoch || !h.alive(now) {
 		return nil
 	}
-	renewal := c.newCall(len(h.Positions))
-	for n := range h.Positions {
+	renewal := c.newCall(len(h.positions))
+	for n := range h.positions {
 		// An add that failed goes out again only when the work returns.
-		if o := &h.Settlement.ops[n]; o.action == 0 || !o.confirmed && h.Settlement.Err != nil {
-			c.submitFor(h, n, record.Renew, &renewal.ops[n])
+		if state := h.settlement.writes[n].state; state == idle || state == inDoubt {
+			c.submitFor(h, n, record.Renew, &renewal.writes[n])
 		}
 	}
 	return renewal
 }
 
-// endRenewal extends the term if a renewal made at sentAt was read back within it.
+// EndRenewal extends the term if a renewal made at sentAt was applied within it.
 func (c *Replica) EndRenewal(h *HeldLeases, renewal *Call, sentAt, now time.Duration) (extended bool) {
-	extended = h.alive(now) && renewal.open == 0 && renewal.Err == nil
+	extended = h.alive(now) && renewal.open == 0 && renewal.err == nil
 	if extended {
 		h.renewedAt = sentAt
 	}
@@ -67,72 +73,69 @@ func (c *Replica) EndRenewal(h *HeldLeases, renewal *Call, sentAt, now time.Dura
 	return extended
 }
 
-// markDone submits the add for a position, even if its lease is lost: the work is
+// MarkDone submits the add for a position, even if its lease is lost: the work is
 // done either way. It ignores positions that are not held, or already done.
 func (c *Replica) MarkDone(h *HeldLeases, position int) {
 	n := h.hint
-	if n >= len(h.Positions) || h.Positions[n] != position {
+	if n >= len(h.positions) || h.positions[n] != position {
 		var held bool
-		if n, held = slices.BinarySearch(h.Positions, position); !held {
+		if n, held = slices.BinarySearch(h.positions, position); !held {
 			return
 		}
 	}
-	if h.ended || h.job.outcomes[position] != Unfinished {
+	if h.ended || h.batch.outcomes[position] != Unfinished {
 		return
 	}
-	h.hint, h.job.outcomes[position] = n+1, Unstored
-	c.submitFor(h, n, record.Add, &h.Settlement.ops[n])
+	h.hint, h.anyDone, h.batch.outcomes[position] = n+1, true, Unstored
+	c.submitFor(h, n, record.Add, &h.settlement.writes[n])
 }
 
-// endWork releases the leases whose work is not done.
-func (c *Replica) EndWork(h *HeldLeases, now time.Duration) {
+// EndWork gives up the leases whose work is not done: to the next caller here that
+// waits for one, or else by a release. It returns the call that ends all the leases,
+// and whether that has an add.
+func (c *Replica) EndWork(h *HeldLeases, now time.Duration) (settlement *Call, anyDone bool) {
 	h.ended = true
 	if !h.alive(now) {
-		c.Counts.LeasesLost++
+		c.counts.LeasesLost++
 	}
-	for n := range h.Positions {
-		if o := &h.Settlement.ops[n]; o.action == 0 {
+	for n, position := range h.positions {
+		o, s := &h.settlement.writes[n], h.batch.slots[position]
+		if o.action == record.Add {
+			continue
+		}
+		if s.watch.waiting != nil && s.watch.turn == h.batch && c.shareable(h.claimedAt, now) {
+			s.watch.waiting.passed = &passedLease{s.id, h.claims[n], h.claimedAt}
+		} else {
 			c.submitFor(h, n, record.Release, o)
 		}
+		c.endTurn(s.watch, h.batch)
 	}
+	return h.settlement, h.anyDone
 }
 
-func (c *Replica) submitFor(h *HeldLeases, n int, action record.Action, o *op) {
-	s := h.job.slots[h.Positions[n]]
+func (c *Replica) submitFor(h *HeldLeases, n int, action record.Action, o *write) {
+	s := h.batch.slots[h.positions[n]]
 	o.action, o.id = action, s.id
 	if action != record.Add {
 		o.claim = h.claims[n]
 	}
-	if h.job.Epoch == c.Epoch {
+	if h.batch.epoch == c.epoch {
 		o.watch = s.watch.share()
 		c.submit(o)
 	}
 }
 
-// endSettlement notes the adds that were stored, and reports whether any was not.
-func (c *Replica) EndSettlement(h *HeldLeases) (unstored bool) {
-	for n, position := range h.Positions {
-		if o := &h.Settlement.ops[n]; o.action == record.Add && o.confirmed {
-			h.job.outcomes[position] = Done
+// EndSettlement notes the adds that were stored, and takes the others into the replica's care.
+func (c *Replica) EndSettlement(h *HeldLeases) {
+	for n, position := range h.positions {
+		switch o, w := &h.settlement.writes[n], h.batch.slots[position].watch; {
+		case o.action != record.Add:
+		case o.state == applied:
+			h.batch.outcomes[position] = Done
+		default:
+			c.keepUnstored(w.key, unstoredAdd{o, h.batch, position})
+			c.endTurn(w, h.batch)
 		}
 	}
-	c.Leave(h.Settlement)
-	return h.HasUnstored()
-}
-
-func (h *HeldLeases) HasUnstored() bool {
-	return slices.ContainsFunc(h.Positions, func(position int) bool { return h.job.outcomes[position] == Unstored })
-}
-
-// settleAgain submits anew the adds that were not stored. It works across a reset.
-func (c *Replica) SettleAgain(h *HeldLeases, now window.Stamp) {
-	h.Settlement = c.newCall(len(h.Positions))
-	h.Settlement.settling = true
-	for n, position := range h.Positions {
-		if s := h.job.slots[position]; h.job.outcomes[position] == Unstored {
-			o := &h.Settlement.ops[n]
-			o.action, o.id, o.watch = record.Add, s.id, c.watch(s.watch.key, now)
-			c.submit(o)
-		}
-	}
+	c.Leave(h.settlement)
 }

@@ -18,6 +18,7 @@ const (
 // passed since they read it, it is released, or the ID is added.
 type lease struct {
 	claim record.Token
+	// until is on the lease clock.
 	until time.Duration
 }
 
@@ -43,7 +44,8 @@ func (s leaseSet) without(claim record.Token) leaseSet {
 
 // leaseTable holds the leases that this replica has read.
 type leaseTable struct {
-	byID table[leaseSet]
+	byID  table[leaseSet]
+	clock leaseClock
 	// overflowUntil stands for the leases that found no room: until then, any ID
 	// may be leased.
 	overflowUntil time.Duration
@@ -69,22 +71,21 @@ func (t *leaseTable) end(key window.Key, claim record.Token) {
 	}
 }
 
-// liveUntil returns when the last lease on an ID runs out.
-func (t *leaseTable) liveUntil(key window.Key) time.Duration {
+// timeLeft returns how long the last lease on an ID has to run, if the clock does.
+func (t *leaseTable) timeLeft(key window.Key, now time.Duration) time.Duration {
 	until := t.overflowUntil
 	if set := t.byID.get(key); set != nil {
 		for _, l := range *set {
 			until = max(until, l.until)
 		}
 	}
-	return until
+	return max(0, until-t.clock.read(now))
 }
 
-// SweepLeases forgets the leases that have run out.
-func (c *Replica) SweepLeases(now time.Duration) {
-	t := &c.leases
+func (t *leaseTable) sweep(now time.Duration) {
+	age := t.clock.read(now)
 	for key, set := range t.byID.all {
-		if *set = slices.DeleteFunc(*set, func(l lease) bool { return l.until <= now }); len(*set) == 0 {
+		if *set = slices.DeleteFunc(*set, func(l lease) bool { return l.until <= age }); len(*set) == 0 {
 			t.byID.delete(key)
 		}
 	}
@@ -92,7 +93,7 @@ func (c *Replica) SweepLeases(now time.Duration) {
 
 // applyLease takes a claim, a renewal or a release. Its meaning depends on no
 // earlier verdict, which is why a replica can start reading anywhere.
-func (c *Replica) applyLease(s subject, r *record.Record, now Instant) {
+func (c *Replica) applyLease(s subject, r *record.Record, now time.Duration) {
 	claim, w := r.Token, s.watch
 	if r.Action != record.Claim {
 		claim.Seq = r.Claim
@@ -101,28 +102,28 @@ func (c *Replica) applyLease(s subject, r *record.Record, now Instant) {
 		c.leases.end(s.key, claim)
 		if w != nil {
 			w.rivals = w.rivals.without(claim)
-			c.wakeWaiters(w)
+			c.wakeNext(w)
 		}
 		return
 	}
 
-	c.leases.note(s.key, lease{claim, now.Mono + r.Term})
+	c.leases.note(s.key, lease{claim, c.leases.clock.read(now) + r.Term})
 	if w != nil && w.claimant != nil && w.claimant != s.own {
 		w.rivals = w.rivals.with(lease{claim: claim})
 	}
 	if s.own != nil && r.Action == record.Claim {
-		c.judgeClaim(s.own, now.Wall)
+		c.judgeClaim(s.own, stampOf(r.Time))
 	}
 }
 
 // judgeClaim gives a claim of this replica's its verdict. A rival that was read
 // since the claim was made counts however old it is: the two may have crossed.
-func (c *Replica) judgeClaim(o *op, at window.Stamp) {
+func (c *Replica) judgeClaim(o *write, at window.Stamp) {
 	w := o.watch
 	switch {
 	case o.call.left, w.claimant != o:
 	case c.holds(w, at), len(w.rivals) > 0:
-		c.Counts.RacesLost++
+		c.counts.RacesLost++
 	default:
 		o.result = true
 		return
@@ -130,18 +131,17 @@ func (c *Replica) judgeClaim(o *op, at window.Stamp) {
 	c.releaseUnused(o)
 }
 
-// releaseUnused gives up a claim under which no work will run. Nobody waits for it.
-func (c *Replica) releaseUnused(claim *op) {
-	if c.unused == nil {
-		c.unused = &Call{left: true, settling: true, Epoch: c.Epoch}
-	}
-	c.submit(&op{call: c.unused, action: record.Release, id: claim.id, claim: claim.claim, watch: claim.watch.share()})
+// releaseUnused gives up a claim under which no work will run.
+func (c *Replica) releaseUnused(claim *write) {
+	c.submitUnattended(record.Release, claim.id, claim.claim, claim.watch.share())
 }
 
 // endCandidacy lets this replica's other callers claim the ID again.
-func (c *Replica) endCandidacy(o *op) {
+func (c *Replica) endCandidacy(o *write) {
 	if w := o.watch; w != nil && w.claimant == o {
 		w.claimant, w.rivals = nil, nil
-		c.wakeWaiters(w)
+		if w.turn == nil {
+			c.wakeNext(w)
+		}
 	}
 }

@@ -99,11 +99,11 @@ func (m *model) knows(id string, counts func(*modelEntry) bool) bool {
 }
 
 // begin notes what is known of the ID: what an older pending call knows, else the cache.
-func (m *model) begin(k *modelCall, now window.Stamp) {
+func (m *model) begin(k *modelCall) {
 	if i := slices.IndexFunc(m.pending, func(older *modelCall) bool { return older.id == k.id }); i >= 0 {
 		k.known = m.pending[i].known
-	} else if e := m.lookup(k.id, now); e != nil {
-		k.known = new(*e)
+	} else if i := m.index(k.id); i >= 0 {
+		k.known = new(m.recent[i])
 	}
 	m.pending = append(m.pending, k)
 }
@@ -114,6 +114,13 @@ type modelRun struct {
 	model model
 	now   window.Stamp
 	wire  []record.Record
+	// next is, by partition, the offset of the next record, and unread has those that were only acked.
+	next   [modelPartitions]int64
+	unread []record.Record
+}
+
+func (r *modelRun) mono() time.Duration {
+	return time.UnixMilli(int64(r.now)).Sub(logStart)
 }
 
 const modelPartitions = 2
@@ -124,19 +131,18 @@ func drawID(t *rapid.T) string {
 
 func (r *modelRun) Add(t *rapid.T) {
 	id := drawID(t)
-	k := r.core.StartAdd([]string{id}, []window.Key{r.core.hasher.Key(id)}, r.now)
-	r.core.SubmitSome(k, 0)
+	k := r.core.StartAdd([]string{id}, []window.Key{r.core.cfg.Hasher.Key(id)}, r.mono())
+	r.core.SubmitSome(k)
 	e := r.model.lookup(id, r.now)
 	if (e != nil) != k.Finished() {
 		t.Fatalf("Add(%s): answered from memory = %v, cached in the model = %v", id, k.Finished(), e != nil)
 	}
 	if e == nil {
-		r.model.recent = slices.DeleteFunc(r.model.recent, func(e modelEntry) bool { return e.id == id }) // expired
-		r.model.begin(&modelCall{id: id, action: record.Add, real: k}, r.now)
+		r.model.begin(&modelCall{id: id, action: record.Add, real: k})
 		return
 	}
-	if want := r.model.unreportedWins[id]; k.ops[0].result != want {
-		t.Fatalf("Add(%s) from memory = %v, want %v", id, k.ops[0].result, want)
+	if want := r.model.unreportedWins[id]; k.writes[0].result != want {
+		t.Fatalf("Add(%s) from memory = %v, want %v", id, k.writes[0].result, want)
 	}
 	r.core.Leave(k)
 	delete(r.model.unreportedWins, id)
@@ -145,18 +151,18 @@ func (r *modelRun) Add(t *rapid.T) {
 
 func (r *modelRun) Remove(t *rapid.T) {
 	id := drawID(t)
-	k := r.core.StartEach(record.Remove, []string{id}, []window.Key{r.core.hasher.Key(id)}, r.now)
-	r.core.SubmitSome(k, 0)
-	r.model.begin(&modelCall{id: id, action: record.Remove, real: k}, r.now)
+	k := r.core.StartRemove([]string{id}, []window.Key{r.core.cfg.Hasher.Key(id)})
+	r.core.SubmitSome(k)
+	r.model.begin(&modelCall{id: id, action: record.Remove, real: k})
 }
 
 func (r *modelRun) Flush(*rapid.T) {
-	for _, rec := range r.core.Flush(nil, 1<<10, 0) {
+	for _, rec := range r.core.Flush(nil, 1<<10, r.mono()) {
 		r.wire = append(r.wire, rec)
-		l := &r.core.lanes[rec.Partition]
-		i, _ := l.find(rec.Token.Seq)
+		sent := r.core.partitions[rec.Partition].sent
+		i, _ := findSent(sent, rec.Token.Seq)
 		for _, k := range r.model.pending {
-			if k.real == l.sent[i].ops[0].call {
+			if k.real == sent[i].writes[0].call {
 				k.seq = rec.Token.Seq
 			}
 		}
@@ -187,7 +193,7 @@ func (r *modelRun) ReadOwn(t *rapid.T) {
 	i := slices.IndexFunc(r.model.pending, func(k *modelCall) bool { return k.seq == rec.Token.Seq })
 	k := r.model.pending[i]
 	wasThere := r.model.fresh(k.known, r.now)
-	r.read(rec)
+	r.store(t, rec, rapid.Bool().Draw(t, "acked first"))
 	r.model.pending = slices.Delete(r.model.pending, i, i+1)
 
 	want := wasThere
@@ -198,8 +204,8 @@ func (r *modelRun) ReadOwn(t *rapid.T) {
 	if k.abandoned {
 		return
 	}
-	if got := k.real.ops[0].result; !k.real.Finished() || k.real.Err != nil || got != want {
-		t.Fatalf("%v(%s) = %v, %v; want %v", k.action, k.id, got, k.real.Err, want)
+	if got := k.real.writes[0].result; !k.real.Finished() || k.real.err != nil || got != want {
+		t.Fatalf("%v(%s) = %v, %v; want %v", k.action, k.id, got, k.real.err, want)
 	}
 	r.core.Leave(k.real)
 }
@@ -217,13 +223,28 @@ func (r *modelRun) ReadForeign(t *rapid.T) {
 	if second := drawID(t); rec.Action == record.Add && record.HomePartition(second, modelPartitions) == rec.Partition {
 		rec.IDs = append(rec.IDs, second)
 	}
-	r.read(rec)
+	r.store(t, rec, false)
 }
 
-func (r *modelRun) read(rec record.Record) {
-	rec.Time = time.UnixMilli(int64(r.now))
-	r.core.Apply(&rec, 0)
+// store puts a record in the log, and has the replica apply it: from its ack alone, if it will.
+func (r *modelRun) store(t *rapid.T, rec record.Record, acked bool) {
+	rec.Time, rec.Offset = time.UnixMilli(int64(r.now)), r.next[rec.Partition]
+	r.next[rec.Partition]++
+	r.unread = append(r.unread, rec)
 	r.model.apply(rec, r.now)
+	if acked {
+		r.core.Ack(rec.Partition, rec.Token.Seq, rec.Offset, r.mono())
+	}
+	if r.core.partitions[rec.Partition].next == rec.Offset {
+		r.ReadAcked(t)
+	}
+}
+
+func (r *modelRun) ReadAcked(t *rapid.T) {
+	if err := r.core.Apply(r.unread, r.mono()); err != nil {
+		t.Fatal(err)
+	}
+	r.unread = nil
 }
 
 func (r *modelRun) Wait(t *rapid.T) {
@@ -235,25 +256,25 @@ func (r *modelRun) Check(t *rapid.T) {
 		return !unreportedWins || !r.model.knows(id, func(*modelEntry) bool { return true })
 	})
 	if len(r.core.unreportedWins) > len(r.model.unreportedWins) {
-		t.Fatalf("%d wins are untold, want %v", len(r.core.unreportedWins), r.model.unreportedWins)
+		t.Fatalf("%d wins are unreported, want %v", len(r.core.unreportedWins), r.model.unreportedWins)
 	}
 	var want []window.Key
 	for _, e := range r.model.recent {
-		want = append(want, r.core.hasher.Key(e.id))
-		if got := r.core.Contains(want[len(want)-1], r.now); got != r.model.fresh(&e, r.now) {
+		want = append(want, r.core.cfg.Hasher.Key(e.id))
+		if got := r.core.Contains(want[len(want)-1], r.mono()); got != r.model.fresh(&e, r.now) {
 			t.Fatalf("Contains(%s) = %v", e.id, got)
 		}
 	}
-	if got := slices.Collect(r.core.Window.Keys); !slices.Equal(got, want) {
+	if got := slices.Collect(r.core.window.Keys); !slices.Equal(got, want) {
 		t.Fatalf("the cache's order differs from the model's %v", r.model.recent)
 	}
-	if len(r.model.pending) == 0 && (r.core.watches.len > 0 || r.core.Pending > 0 || r.core.strays > 0) {
-		t.Fatalf("with no call pending: %d watches, %d pending, %d strays", r.core.watches.len, r.core.Pending, r.core.strays)
+	if len(r.model.pending) == 0 && (r.core.watches.len > 0 || r.core.pending > 0 || r.core.doubtful > 0) {
+		t.Fatalf("with no call pending: %d watches, %d pending, %d doubtful", r.core.watches.len, r.core.pending, r.core.doubtful)
 	}
 }
 
 // The core must give the model's answers and keep its order of eviction, however
-// calls, rivals' records, failures and expiry interleave.
+// calls, acks, rivals' records, failures and expiry interleave.
 func TestCoreMatchesModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		cfg := Config{Capacity: rapid.IntRange(1, 5).Draw(t, "capacity")}
@@ -261,7 +282,7 @@ func TestCoreMatchesModel(t *testing.T) {
 		run := &modelRun{
 			core:  newTestCore(cfg, 1, modelPartitions),
 			model: model{capacity: cfg.Capacity, ttl: window.Stamp(cfg.TTL.Milliseconds()), unreportedWins: map[string]bool{}},
-			now:   1 << 41,
+			now:   stampOf(logStart),
 		}
 		t.Repeat(rapid.StateMachineActions(run))
 	})

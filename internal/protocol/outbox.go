@@ -9,117 +9,126 @@ import (
 )
 
 const (
-	// maxPending is how many writes may be under way before new calls wait.
+	// MaxPending is how many writes may be under way before new calls wait.
 	MaxPending = 1 << 16
-	// maxRound is how many writes of one call are under way at a time.
+	// MaxRound is how many writes of one call are under way at a time.
 	MaxRound = 1 << 13
-	// maxWaves is how many flushes of a partition may be unread. What comes in
+	// maxFlushes is how many flushes of a partition may be undecided. What comes in
 	// the meantime gathers and leaves together, so that callers share round trips
 	// with no timer to slow a lone one.
-	maxWaves = 2
+	maxFlushes = 2
 )
 
-// outbox holds this replica's writes from submission until they are read back.
+// outbox accounts for this replica's writes from submission until they are applied.
 type outbox struct {
-	lanes []lane
-	seq   uint64
-	// pending counts the ops that are queued or in live flights, and strays those
-	// in lost flights.
-	Pending, strays int
-	// unused owns the releases that no caller waits for.
-	unused *Call
-	// due says that flush may have something to send.
-	Due bool
+	seq uint64
+	// pending counts the writes that are under way, and doubtful those in doubt.
+	pending, doubtful int
+	// unattended owns the adds and releases that no caller waits for.
+	unattended *Call
+	// due says that Flush may have something to send.
+	due bool
 }
 
-// lane is one partition's share of the outbox.
-type lane struct {
-	queue []*op
-	sent  []sentRecord // in the order sent, which is that of seq
-	waves int
+// partition is where one partition stands, in reading and in writing.
+type partition struct {
+	// next is the first offset that is not applied, and readAt is when a record last came.
+	next   int64
+	readAt time.Duration
+
+	queue   []*write
+	sent    []sentRecord // in the order of seq
+	flushes int
+	// late holds the overtaken records of earlier producers.
+	late []sentRecord
+	// unverified holds the records just before next that were applied from their acks.
+	unverified []ackedRecord
 }
 
-// flight is a record that was sent and not yet read back.
-type sentRecord struct {
-	seq      uint64
-	ops      []*op
-	sentAt   time.Duration
-	endsWave bool
-	// lost is set once its callers were failed. The record may arrive all the
-	// same, and then its wins must be kept and its claims released.
-	lost bool
-	// dropped is set once the client has stopped trying.
-	dropped bool
-}
-
-func (c *Replica) Grow(partitions int32) {
-	for len(c.lanes) < int(partitions) {
-		c.lanes = append(c.lanes, lane{})
-	}
-}
-
+// HasRoom reports whether new calls may write.
 func (c *Replica) HasRoom() bool {
-	return c.Pending < MaxPending
+	return c.pending < MaxPending && len(c.unstored) < maxUnstored
 }
 
-func (c *Replica) submit(o *op) {
+// FlushDue reports whether Flush should be called now.
+func (c *Replica) FlushDue() bool {
+	return c.due && c.waking == 0
+}
+
+func (c *Replica) submit(o *write) {
 	c.submitTo(record.HomePartition(o.id, c.hashPartitions), o)
 }
 
-func (c *Replica) submitTo(partition int32, o *op) {
-	l := &c.lanes[partition]
-	l.queue = append(l.queue, o)
-	o.busy = true
+func (c *Replica) submitTo(partition int32, o *write) {
+	p := &c.partitions[partition]
+	p.queue = append(p.queue, o)
+	o.state = underWay
 	o.call.open++
-	c.Pending++
-	c.Due = c.Due || l.waves < maxWaves
+	c.pending++
+	c.due = c.due || p.flushes < maxFlushes
 }
 
-// flush appends the records to publish now, in order. No record's IDs add up to
+// submitUnattended submits an add or a release that no caller waits for. It takes over a share of the watch.
+func (c *Replica) submitUnattended(action record.Action, id string, claim uint64, w *watch) *write {
+	if c.unattended == nil {
+		c.unattended = &Call{left: true, endsLeases: true, epoch: c.epoch}
+	}
+	o := &write{call: c.unattended, action: action, id: id, claim: claim, watch: w}
+	c.submit(o)
+	return o
+}
+
+// Flush appends the records to publish now, in order. No record's IDs add up to
 // more than maxPayload, unless it has only one.
 func (c *Replica) Flush(records []record.Record, maxPayload int, now time.Duration) []record.Record {
-	c.Due = false
-	for p := range c.lanes {
-		l := &c.lanes[p]
-		if len(l.queue) == 0 || l.waves >= maxWaves {
+	c.due, c.counts.MostInFlight = false, max(c.counts.MostInFlight, c.watches.len)
+	for i := range c.partitions {
+		p := &c.partitions[i]
+		if len(p.queue) == 0 || p.flushes >= maxFlushes {
 			continue
 		}
-		wave := c.takeWave(l)
-		ids := make([]string, len(wave))
-		for i, o := range wave {
+		writes := c.takeQueue(p)
+		ids := make([]string, len(writes))
+		for i, o := range writes {
 			ids[i] = o.id
 		}
-		for len(wave) > 0 {
-			n := c.shareOfOneRecord(wave, maxPayload)
-			records = append(records, c.recordFor(int32(p), wave[:n], ids[:n]))
-			l.sent = append(l.sent, sentRecord{seq: c.seq, ops: wave[:n], sentAt: now, endsWave: n == len(wave)})
-			if wave, ids = wave[n:], ids[n:]; len(wave) == 0 {
-				l.waves++
+		for len(writes) > 0 {
+			n := c.shareOfOneRecord(writes, maxPayload)
+			c.seq++
+			s := sentRecord{seq: c.seq, writes: writes[:n], ids: ids[:n], sentAt: now, producer: c.counts.ProducersReplaced, endsFlush: n == len(writes)}
+			for _, o := range s.writes {
+				if o.call.sent = true; o.action == record.Claim {
+					o.claim = s.seq
+				}
+			}
+			records, p.sent = append(records, c.recordOf(int32(i), &s)), append(p.sent, s)
+			if writes, ids = writes[n:], ids[n:]; s.endsFlush {
+				p.flushes++
 			}
 		}
 	}
 	return records
 }
 
-// takeWave empties a queue, and puts together the ops that can share a record.
+// takeQueue empties a queue, and puts together the writes that can share a record.
 // All their calls are concurrent, so any order is right.
-func (c *Replica) takeWave(l *lane) []*op {
-	wave := slices.DeleteFunc(l.queue, func(o *op) bool {
-		unwanted := o.call.left && !o.call.settling
+func (c *Replica) takeQueue(p *partition) []*write {
+	writes := slices.DeleteFunc(p.queue, func(o *write) bool {
+		unwanted := o.call.left && !o.call.endsLeases
 		if unwanted {
-			c.Pending--
+			c.pending--
 			c.retire(o)
 		}
 		return unwanted
 	})
-	l.queue = make([]*op, 0, len(wave))
-	order := func(a, b *op) int {
+	p.queue = make([]*write, 0, len(writes))
+	order := func(a, b *write) int {
 		return cmp.Or(cmp.Compare(urgency(a.action), urgency(b.action)), cmp.Compare(a.claim, b.claim))
 	}
-	if !slices.IsSortedFunc(wave, order) {
-		slices.SortStableFunc(wave, order)
+	if !slices.IsSortedFunc(writes, order) {
+		slices.SortStableFunc(writes, order)
 	}
-	return wave
+	return writes
 }
 
 // urgency puts a renewal before the release that it would undo, and whatever ends
@@ -135,13 +144,13 @@ func urgency(action record.Action) int {
 	}
 }
 
-func (c *Replica) shareOfOneRecord(wave []*op, maxPayload int) int {
-	first := wave[0]
-	if first.action == record.Remove || first.call.owner != nil || first.action == record.Add && !c.packed {
+func (c *Replica) shareOfOneRecord(writes []*write, maxPayload int) int {
+	first := writes[0]
+	if first.action == record.Remove || first.action == record.Add && !c.cfg.Packed || first.call.owner != nil {
 		return 1
 	}
 	size := 0
-	for n, o := range wave {
+	for n, o := range writes {
 		if o.id != "" {
 			size += record.EncodedSize(o.id)
 		}
@@ -149,26 +158,23 @@ func (c *Replica) shareOfOneRecord(wave []*op, maxPayload int) int {
 			return n
 		}
 	}
-	return len(wave)
+	return len(writes)
 }
 
-func (c *Replica) recordFor(partition int32, ops []*op, ids []string) record.Record {
-	c.seq++
+func (c *Replica) recordOf(partition int32, s *sentRecord) record.Record {
+	first := s.writes[0]
 	r := record.Record{
-		Action: ops[0].action, Claim: ops[0].claim, Partition: partition, Owner: ops[0].call.owner,
-		Token: record.Token{Writer: c.writer, Seq: c.seq}, HashPartitions: c.hashPartitions,
+		Action: first.action, Partition: partition, Owner: first.call.owner,
+		Token: record.Token{Writer: c.cfg.Writer, Seq: s.seq}, HashPartitions: c.hashPartitions,
 	}
-	if ops[0].watch != nil {
-		r.IDs = ids
+	if first.watch != nil {
+		r.IDs = s.ids
+	}
+	if r.Action == record.Renew || r.Action == record.Release {
+		r.Claim = first.claim
 	}
 	if r.Action == record.Claim || r.Action == record.Renew {
-		r.Term = c.term
-	}
-	for _, o := range ops {
-		o.call.Sent = true
-		if r.Action == record.Claim {
-			o.claim = c.seq
-		}
+		r.Term = c.cfg.LeaseTerm
 	}
 	return r
 }

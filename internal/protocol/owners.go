@@ -9,11 +9,11 @@ import (
 // maxOwners bounds the announcements that are remembered.
 const maxOwners = 4096
 
-// submitOwner always uses partition 0, so that of two announcers the later reads the earlier.
-func (c *Replica) SubmitOwner(owner *record.Owner) *Call {
+// Announce always uses partition 0, so that of two announcers the later reads the earlier.
+func (c *Replica) Announce(owner record.Owner) *Call {
 	k := c.newCall(1)
-	k.ops[0].action, k.owner = record.Marker, owner
-	c.submitTo(0, &k.ops[0])
+	k.writes[0].action, k.owner = record.Marker, &owner
+	c.submitTo(0, &k.writes[0])
 	return k
 }
 
@@ -27,6 +27,7 @@ func (c *Replica) noteOwner(owner *record.Owner) {
 	c.owners[*owner] = struct{}{}
 }
 
+// OtherGroups returns, in order, the other groups that have announced themselves in an owner's scope.
 func (c *Replica) OtherGroups(own record.Owner) (groups []string) {
 	for owner := range c.owners {
 		if owner.Scope == own.Scope && owner != own {

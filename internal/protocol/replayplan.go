@@ -7,14 +7,11 @@ import (
 	"github.com/seenlog/seenlog/internal/window"
 )
 
-// LeaseCover is how far back a replica must be able to read lease records: twice the longest term.
-const LeaseCover = 2 * record.MaxTerm
-
 // sampleRecords is how many records of each partition the first pass reads. They
 // show how many IDs a record holds, and by which partition count peers hash.
 const sampleRecords = 64
 
-// suffix plans a replay that costs the window and not the topic. Only an ID's
+// ReplayPlan plans a replay that costs the window and not the topic. Only an ID's
 // last record matters, so it reads the end of each partition, and starts over
 // from further back while an unread record could still belong in the cache.
 type ReplayPlan struct {
@@ -24,6 +21,8 @@ type ReplayPlan struct {
 	// leasesFrom is, by partition, the offset before which every lease is over.
 	leasesFrom []int64
 	capacity   int
+	// before holds the counts from before the replay.
+	before Counts
 
 	// What the current pass has seen.
 	next       []int64
@@ -32,9 +31,10 @@ type ReplayPlan struct {
 	clearedAll window.Stamp
 }
 
-func NewReplayPlan(starts, ends, unexpired, leasesFrom []int64, capacity int) *ReplayPlan {
+// PlanReplay takes, by partition, the first offset and the end, and the first offsets within the TTL and within LeaseCover.
+func (c *Replica) PlanReplay(starts, ends, unexpired, leasesFrom []int64) *ReplayPlan {
 	n := len(ends)
-	s := &ReplayPlan{From: make([]int64, n), floor: make([]int64, n), Ends: ends, leasesFrom: leasesFrom, capacity: capacity}
+	s := &ReplayPlan{From: make([]int64, n), floor: make([]int64, n), Ends: ends, leasesFrom: leasesFrom, capacity: c.cfg.Capacity, before: c.Counts()}
 	for p, end := range ends {
 		s.From[p] = max(starts[p], min(end-sampleRecords, leasesFrom[p]))
 		s.floor[p] = max(starts[p], unexpired[p])
@@ -52,7 +52,7 @@ func (s *ReplayPlan) beginPass() {
 	}
 }
 
-// note takes each record of a pass before it is applied. It empties lease records
+// Note takes each record of a pass before it is applied. It empties lease records
 // that are long over, so that they make nobody wait.
 func (s *ReplayPlan) Note(r *record.Record) {
 	p := r.Partition
@@ -63,14 +63,14 @@ func (s *ReplayPlan) Note(r *record.Record) {
 	case record.Clear:
 		s.cleared[p] = true
 	case record.ClearAll:
-		s.cleared[p], s.clearedAll = true, max(s.clearedAll, window.Stamp(r.Time.UnixMilli()))
+		s.cleared[p], s.clearedAll = true, max(s.clearedAll, stampOf(r.Time))
 	case record.Claim, record.Renew, record.Release:
 		if r.Offset < s.leasesFrom[p] {
 			r.IDs = nil
 		}
 	}
 	if s.firstStamp[p] == math.MaxInt64 {
-		s.firstStamp[p] = window.Stamp(r.Time.UnixMilli())
+		s.firstStamp[p] = stampOf(r.Time)
 	}
 }
 
@@ -82,10 +82,11 @@ func (s *ReplayPlan) Progress() (read, total int64) {
 	return read, total
 }
 
-// widen moves the start back where the pass fell short, given the IDs that it
-// left in the cache and the newest that it evicted. It reports whether another
-// pass is needed.
-func (s *ReplayPlan) Widen(cached int, newestEvicted window.Stamp) (again bool) {
+// Widen moves the start back where the pass fell short, by the IDs that it left in
+// the replica's window and the newest that it evicted. It reports whether another pass
+// is needed, and then takes this one out of the replica's counts.
+func (s *ReplayPlan) Widen(c *Replica) (again bool) {
+	cached, newestEvicted := c.window.Len(), c.window.NewestEvicted
 	// A quarter to spare makes a third pass rare.
 	growth := max(2, 1.25*float64(s.capacity+1)/float64(max(1, cached)))
 	for p, from := range s.From {
@@ -101,6 +102,7 @@ func (s *ReplayPlan) Widen(cached int, newestEvicted window.Stamp) (again bool) 
 		s.From[p], again = max(s.floor[p], s.Ends[p]-int64(wanted)), true
 	}
 	if again {
+		c.counts.Applied, c.counts.Skipped, c.window.Evictions = s.before.Applied, s.before.Skipped, s.before.Evictions
 		s.beginPass()
 	}
 	return again

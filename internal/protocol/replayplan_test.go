@@ -25,26 +25,26 @@ func (h *history) write(action record.Action, partition int32, ids ...string) {
 }
 
 // replay returns the cache's keys after a suffix replay, and how many records it read.
-func (h *history) replay(c *Replica, capacity int) (keys []window.Key, read int) {
+func (h *history) replay(c *Replica) (keys []window.Key, read int) {
 	starts := make([]int64, len(h.ends))
-	plan := NewReplayPlan(starts, h.ends, starts, h.ends, capacity)
-	for again := true; again; again = plan.Widen(c.Window.Len(), c.Window.NewestEvicted) {
-		c.Reset(int32(len(h.ends)), errRebuilt)
+	plan := c.PlanReplay(starts, h.ends, starts, h.ends)
+	for again := true; again; again = plan.Widen(c) {
+		c.Reset(plan.From, logStart, 0)
 		for _, r := range h.records {
 			if r.Offset >= plan.From[r.Partition] {
 				plan.Note(&r)
-				c.Apply(&r, 0)
+				script{c}.read(r)
 				read++
 			}
 		}
 	}
-	return slices.Collect(c.Window.Keys), read
+	return slices.Collect(c.window.Keys), read
 }
 
 // A replica that replays a suffix must end with the cache of one that read
 // everything. It may also keep older IDs, which the other evicted for those of a
 // partition that was cleared since.
-func TestSuffixKeepsWhatTheWholeLogWould(t *testing.T) {
+func TestReplayKeepsWhatTheWholeLogWould(t *testing.T) {
 	t.Parallel()
 	for seed := range uint64(150) {
 		rng := rand.New(rand.NewPCG(seed, 0))
@@ -66,12 +66,12 @@ func TestSuffixKeepsWhatTheWholeLogWould(t *testing.T) {
 			}
 		}
 		live, unbounded := newTestCore(Config{Capacity: capacity}, 1, partitions), newTestCore(Config{Capacity: distinct}, 1, partitions)
-		unbounded.hasher = live.hasher
+		unbounded.cfg.Hasher = live.cfg.Hasher
 		script{live}.read(h.records...)
 		script{unbounded}.read(h.records...)
-		want := slices.Collect(live.Window.Keys)
+		want := slices.Collect(live.window.Keys)
 
-		got, _ := h.replay(live, capacity)
+		got, _ := h.replay(live)
 		extra := len(got) - len(want)
 		if extra < 0 || !slices.Equal(got[extra:], want) || partitions == 1 && extra > 0 {
 			t.Fatalf("seed %d: the suffix gives %d IDs, the whole log %d, or their order differs", seed, len(got), len(want))
@@ -94,7 +94,7 @@ func TestReplayCostsTheWindow(t *testing.T) {
 			}
 			h.write(record.Add, int32(n%2), ids...)
 		}
-		keys, read := h.replay(newTestCore(Config{Capacity: capacity}, 1, 2), capacity)
+		keys, read := h.replay(newTestCore(Config{Capacity: capacity}, 1, 2))
 		if limit := 2*capacity/idsPerRecord + 2*sampleRecords; len(keys) != capacity || read > limit {
 			t.Errorf("%d IDs a record: %d IDs from %d records, want %d from at most %d", idsPerRecord, len(keys), read, capacity, limit)
 		}

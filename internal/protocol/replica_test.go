@@ -14,11 +14,15 @@ import (
 
 var errRebuilt, errRefused = errors.New("rebuilt"), errors.New("refused")
 
+// logStart is the log's time when a replica's own is 0.
+var logStart = time.UnixMilli(1 << 41)
+
 func newTestCore(cfg Config, writer uint64, partitions int32) *Replica {
 	cfg.Capacity, cfg.LeaseTerm = cmp.Or(cfg.Capacity, 1000), cmp.Or(cfg.LeaseTerm, 10*time.Second)
 	cfg.Hasher, cfg.Writer = window.NewHasher(), writer
 	c := New(cfg)
-	c.Reset(partitions, errRebuilt)
+	c.Reset(make([]int64, partitions), logStart, 0)
+	c.EndReplay(0)
 	return c
 }
 
@@ -33,15 +37,15 @@ func newScript(cfg Config) script {
 
 // add starts an AddBatch and returns the records that it sends.
 func (s script) add(ids ...string) (*Call, []record.Record) {
-	keys := s.hasher.Keys(ids)
+	keys := s.cfg.Hasher.Keys(ids)
 	k := s.StartAdd(ids, keys, 0)
-	s.SubmitSome(k, 0)
+	s.SubmitSome(k)
 	return k, s.Flush(nil, 1<<10, 0)
 }
 
 func (s script) read(records ...record.Record) {
-	for i := range records {
-		s.Apply(&records[i], 0)
+	if err := s.Apply(records, 0); err != nil {
+		panic(err)
 	}
 }
 
@@ -54,7 +58,7 @@ func (s script) answers(ids ...string) []bool {
 }
 
 func results(k *Call) (answers []bool) {
-	for _, o := range k.ops {
+	for _, o := range k.writes {
 		answers = append(answers, o.result)
 	}
 	return answers
@@ -82,8 +86,8 @@ func TestRecordThatWasOvertakenFailsItsCall(t *testing.T) {
 	s := newScript(Config{})
 	missing, _ := s.add("a")
 	wantAnswers(t, s.answers("b"), true)
-	if !errors.Is(missing.Err, ErrNotStored) {
-		t.Errorf("got %v, want errNotStored", missing.Err)
+	if !errors.Is(missing.err, ErrNotStored) {
+		t.Errorf("got %v, want errNotStored", missing.err)
 	}
 }
 
@@ -91,8 +95,8 @@ func TestSmallerPartitionCountIsAdopted(t *testing.T) {
 	s := script{newTestCore(Config{}, 1, 8)}
 	k, _ := s.add("a")
 	s.read(record.Record{Action: record.Marker, HashPartitions: 2}, record.Record{Action: record.Marker, HashPartitions: 4})
-	if !errors.Is(k.Err, ErrRehashed) {
-		t.Errorf("a call that went to the old home got %v", k.Err)
+	if !errors.Is(k.err, ErrRehashed) {
+		t.Errorf("a call that went to the old home got %v", k.err)
 	}
 	_, sent := s.add("b", "c", "d", "e", "f")
 	for _, r := range sent {
@@ -105,13 +109,13 @@ func TestSmallerPartitionCountIsAdopted(t *testing.T) {
 func TestWaitingCallsShareARecordWithinTheSizeLimit(t *testing.T) {
 	s := newScript(Config{Packed: true})
 	var underWay []record.Record
-	for i := range maxWaves {
+	for i := range maxFlushes {
 		_, sent := s.add(fmt.Sprint("early", i))
 		underWay = append(underWay, sent...)
 	}
 	for i := range 30 {
 		if _, sent := s.add(fmt.Sprintf("%098d", i)); len(sent) > 0 {
-			t.Fatalf("call %d did not wait for the waves under way", i)
+			t.Fatalf("call %d did not wait for the flushes under way", i)
 		}
 	}
 	s.read(underWay[0])
@@ -132,24 +136,24 @@ func TestFailedWritesAreBounded(t *testing.T) {
 			ids[i] = fmt.Sprint(round, "/", i)
 		}
 		k, _ := s.add(ids...)
-		s.failSent(0, errors.New("lost"))
+		s.failSent(&s.partitions[0], errors.New("lost"))
 		s.GiveUpAdd(k)
 	}
-	if s.Pending != 0 || s.strays > MaxPending || s.watches.len > MaxPending {
-		t.Errorf("%d pending, %d strays, %d watches", s.Pending, s.strays, s.watches.len)
+	if s.pending != 0 || s.doubtful > MaxPending || s.watches.len > MaxPending {
+		t.Errorf("%d pending, %d doubtful, %d watches", s.pending, s.doubtful, s.watches.len)
 	}
 }
 
 func TestWriteIsOverdueForAsLongAsTheClientMayHoldIt(t *testing.T) {
 	s := newScript(Config{})
 	_, sent := s.add("a")
-	if s.StillSending(0) || !s.StillSending(time.Second) {
+	if s.Overdue(0) || !s.Overdue(time.Second) {
 		t.Error("a write is not overdue from the time that it was sent")
 	}
-	if s.read(rival(record.Gap)); !s.StillSending(time.Second) {
+	if s.read(rival(record.Gap)); !s.Overdue(time.Second) {
 		t.Error("a gap took the write out of the client")
 	}
-	if s.WriteFailed(0, sent[0].Token.Seq, errRefused); s.StillSending(time.Second) {
+	if s.WriteFailed(0, sent[0].Token.Seq, errRefused); s.Overdue(time.Second) {
 		t.Error("a refused write is overdue")
 	}
 }
@@ -162,17 +166,18 @@ func TestFloodOfClaimsIsBoundedAndStillBlocks(t *testing.T) {
 		claim.Token = record.Token{Writer: 2, Seq: seq}
 		s.read(claim)
 	}
-	key := s.hasher.Key("a")
+	key := s.cfg.Hasher.Key("a")
 	if n := len(*s.leases.byID.get(key)); n > maxLeasesPerID {
 		t.Errorf("%d leases are kept", n)
 	}
 	for seq := range uint64(flood - 1) {
 		s.read(record.Record{Action: record.Release, IDs: claim.IDs, Token: claim.Token, Claim: seq})
 	}
-	if until := s.leases.liveUntil(key); until != time.Second {
+	if until := s.leases.timeLeft(key, 0); until != time.Second {
 		t.Errorf("the last lease is live until %v", until)
 	}
-	if s.SweepLeases(time.Second); s.leases.byID.len != 0 {
+	s.ConfirmLeases(time.Millisecond)
+	if s.ConfirmLeases(time.Second + time.Millisecond); s.leases.byID.len != 0 {
 		t.Error("expired leases are kept")
 	}
 }
@@ -180,11 +185,11 @@ func TestFloodOfClaimsIsBoundedAndStillBlocks(t *testing.T) {
 func TestLeaseWhoseAddFailedIsStillRenewed(t *testing.T) {
 	s := newScript(Config{})
 	ids := []string{"stored", "refused", "running"}
-	keys := s.hasher.Keys(ids)
+	keys := s.cfg.Hasher.Keys(ids)
 	j := s.StartBatch(ids, keys, make([]Outcome, len(ids)), 0)
-	claim, _ := s.ClaimNext(j, Instant{})
+	claim, _ := s.ClaimNext(j, 0)
 	s.read(s.Flush(nil, 1<<10, 0)...)
-	h := s.Collect(j, claim, 0, Instant{})
+	h := s.Collect(j, claim, 0, 0)
 	s.MarkDone(h, 0)
 	s.MarkDone(h, 1)
 	adds := s.Flush(nil, 1<<10, 0)

@@ -13,18 +13,19 @@ import (
 
 // The simulation runs real cores against a log of its own, and lets a seed decide
 // who moves next. Replicas lag, stall, evict and restart; writes fail, stored or
-// not; the log is compacted. It checks that no two holders believe in a lease on
-// one ID at once, that no work starts on an ID whose add the job could know of,
-// that no ID is called a duplicate before its work was done, and that every job
-// ends once the faults do.
+// not, and land after their producer has closed; acks come before or after the
+// read-back; the log is compacted. It checks that no two holders believe in a lease on
+// one ID at once, that no work starts on an ID whose add the batch could know of,
+// that no ID is called a duplicate before its work was done, that no Add wins after
+// a rival, and that every batch ends, and every add of finished work is stored, once the faults do.
 
 const (
 	simTerm       = record.MaxTerm
 	simPartitions = 2
-	simSteps      = 500
+	simSteps      = 800
 )
 
-// omission names a lease rule that the simulation takes out, to show that it notices.
+// omission names a rule that the simulation takes out, to show that it notices.
 type omission string
 
 const (
@@ -36,6 +37,8 @@ const (
 	omitLateVerdict   omission = "a late verdict is void"
 	omitLateRenewal   omission = "a late renewal is void"
 	omitRelease       omission = "failed work is released and not added"
+	omitAckOrder      omission = "an ack that is ahead of the reader waits"
+	omitTurns         omission = "a failed lease goes to one waiter"
 	omitCompactionLag omission = "compaction lags by twice the longest term"
 )
 
@@ -59,9 +62,12 @@ type simRecord struct {
 
 type simReplica struct {
 	*Replica
-	next       [simPartitions]int
-	wire       []record.Record
-	workers    [2]simWorker
+	next [simPartitions]int
+	wire []record.Record
+	// acks are on their way, and late has records that closed producers had sent.
+	acks, late []record.Record
+	adder      simAdder
+	workers    [3]simWorker
 	stallUntil time.Duration
 }
 
@@ -74,11 +80,11 @@ func simulate(seed uint64, omit omission) error {
 	s.calm = true
 	for steps := 0; s.failure == nil && s.busy(); steps++ {
 		if s.step(); steps > 100*simSteps {
-			return errors.New("jobs never end")
+			return errors.New("batches never end")
 		}
 	}
 	for _, r := range s.replicas {
-		if s.failure == nil && r.watches.len > r.strays {
+		if s.failure == nil && r.watches.len > r.doubtful {
 			return fmt.Errorf("%d watches are left", r.watches.len)
 		}
 	}
@@ -87,7 +93,8 @@ func simulate(seed uint64, omit omission) error {
 
 func (s *simulation) busy() bool {
 	return slices.ContainsFunc(s.replicas, func(r *simReplica) bool {
-		return r.Pending > 0 || r.workers[0].job != nil || r.workers[1].job != nil
+		return r.pending > 0 || len(r.unstored) > 0 || r.adder.call != nil ||
+			slices.ContainsFunc(r.workers[:], func(w simWorker) bool { return w.batch != nil })
 	})
 }
 
@@ -112,17 +119,29 @@ func (s *simulation) boot() *simReplica {
 			old++
 		}
 		r.next[p] = s.rng.IntN(old + 1)
+		r.partitions[p].next = int64(r.next[p])
 	}
 	return r
 }
 
+// pass lets leases age as fast as they ever can, which is the worst case, but for a rare lapse.
+func (s *simulation) pass(d time.Duration) {
+	lapse := s.chance(10)
+	for end := s.now + d; s.now < end; {
+		s.now = min(end, s.now+maxConfirmInterval)
+		for i := 0; i < len(s.replicas) && !lapse; i++ {
+			s.replicas[i].ConfirmLeases(s.now)
+		}
+	}
+}
+
 func (s *simulation) step() {
-	s.now += time.Duration(s.rng.IntN(200)) * time.Millisecond
+	s.pass(time.Duration(s.rng.IntN(200)) * time.Millisecond)
 	i := s.rng.IntN(len(s.replicas))
 	r := s.replicas[i]
 	switch {
 	case s.chance(60):
-		s.now += time.Duration(s.rng.Int64N(int64(simTerm / 2)))
+		s.pass(time.Duration(s.rng.Int64N(int64(simTerm / 2))))
 	case s.chance(80):
 		r.stallUntil = s.now + time.Duration(s.rng.Int64N(int64(3*simTerm/2)))
 	case s.chance(200):
@@ -139,13 +158,24 @@ func (s *simulation) step() {
 }
 
 func (s *simulation) move(r *simReplica) {
-	switch s.rng.IntN(4) {
+	switch s.rng.IntN(7) {
 	case 0:
-		r.SweepLeases(s.now)
-		r.failWritesBefore(s.now - 2*simTerm)
+		r.ResendUnstored()
+		if r.Overdue(s.now-2*simTerm) || s.chance(40) {
+			r.ReplaceProducer(errors.New("overdue"))
+			r.late, r.wire, r.acks = append(r.late, r.wire[:s.rng.IntN(len(r.wire)+1)]...), nil, nil
+		}
+		if len(r.late) > 0 && s.chance(3) {
+			s.store(r.late[0])
+			r.late = r.late[1:]
+		}
 		r.wire = r.Flush(r.wire, 8, s.now)
 		s.send(r)
 	case 1:
+		s.acknowledge(r)
+	case 2:
+		r.adder.step(s, r)
+	case 3:
 		p := s.rng.IntN(simPartitions)
 		for n := s.rng.IntN(16); n > 0 && r.next[p] < len(s.log[p]); n-- {
 			s.deliver(r, s.log[p][r.next[p]])
@@ -154,17 +184,18 @@ func (s *simulation) move(r *simReplica) {
 	default:
 		r.workers[s.rng.IntN(len(r.workers))].step(s, r)
 	}
-	r.Woken = nil
+	r.Wakeups()
 }
 
-// failWritesBefore reports old writes as failed. Their records may be stored all the same.
-func (r *simReplica) failWritesBefore(cutoff time.Duration) {
-	for p, l := range r.lanes {
-		for _, f := range slices.Clone(l.sent) {
-			if f.sentAt < cutoff {
-				r.WriteFailed(int32(p), f.seq, errors.New("overdue"))
-			}
+func (s *simulation) acknowledge(r *simReplica) {
+	for ; len(r.acks) > 0 && !s.chance(6); r.acks = r.acks[1:] {
+		ack := r.acks[0]
+		if s.chance(20) {
+			ack.Offset = -1
+		} else if s.omit == omitAckOrder {
+			ack.Offset = r.partitions[ack.Partition].next
 		}
+		r.Ack(ack.Partition, ack.Token.Seq, ack.Offset, s.now)
 	}
 }
 
@@ -177,24 +208,28 @@ func (s *simulation) send(r *simReplica) {
 			r.WriteFailed(rec.Partition, rec.Token.Seq, errors.New("timed out"))
 		}
 		if !failed || s.chance(2) {
-			s.store(rec)
+			r.acks = append(r.acks, s.store(rec))
 		}
 	}
 }
 
-func (s *simulation) store(rec record.Record) {
+func (s *simulation) store(rec record.Record) record.Record {
+	rec.Offset = int64(len(s.log[rec.Partition]))
 	s.log[rec.Partition] = append(s.log[rec.Partition], simRecord{Record: rec, storedAt: s.now})
+	return rec
 }
 
 func (s *simulation) deliver(r *simReplica, stored simRecord) {
 	rec := stored.Record
 	switch {
 	case stored.compacted:
-		rec = record.Record{Action: record.Gap, Partition: rec.Partition}
-	case s.omit == omitRenewals && rec.Action == record.Renew && rec.Token.Writer != r.writer:
+		rec = record.Record{Action: record.Gap, Partition: rec.Partition, Offset: rec.Offset}
+	case s.omit == omitRenewals && rec.Action == record.Renew && rec.Token.Writer != r.cfg.Writer:
 		rec.IDs = nil
 	}
-	r.Apply(&rec, s.now)
+	if err := r.Apply([]record.Record{rec}, s.now); err != nil && s.omit != omitAckOrder {
+		s.failf("%v", err)
+	}
 	for _, w := range r.watches.all {
 		switch s.omit {
 		case omitRivals:
@@ -228,7 +263,7 @@ func (s *simulation) compact() {
 
 func TestSimulatedLeasesKeepTheirPromise(t *testing.T) {
 	t.Parallel()
-	const schedules = 3000
+	const schedules = 2000
 	t.Logf("seeds 0 to %d", schedules-1)
 	for seed := range uint64(schedules) {
 		if err := simulate(seed, omitNothing); err != nil {
@@ -237,10 +272,11 @@ func TestSimulatedLeasesKeepTheirPromise(t *testing.T) {
 	}
 }
 
-func TestSimulationFailsWithoutEachLeaseRule(t *testing.T) {
+func TestSimulationFailsWithoutEachRule(t *testing.T) {
 	t.Parallel()
 	for _, omit := range []omission{
 		omitRenewals, omitWaiting, omitRivals, omitWatch, omitLateVerdict, omitLateRenewal, omitRelease, omitCompactionLag,
+		omitAckOrder, omitTurns,
 	} {
 		t.Run(string(omit), func(t *testing.T) {
 			for seed := range uint64(3000) {

@@ -10,15 +10,16 @@ import (
 
 // simWorker is one caller of DoBatch, cut into steps between which anything can happen.
 type simWorker struct {
-	ids []string
-	job *LeaseBatch
-	// readAtStart is how far the replica had read when the job began. An earlier
+	ids   []string
+	batch *LeaseBatch
+	// appliedAtStart is how far the replica had come, by reading or by acks, when the batch began.
+	// An earlier
 	// add may have been evicted, and then the work may run again.
-	readAtStart [simPartitions]int
+	appliedAtStart [simPartitions]int64
 
 	claim     *Call
 	claimedAt time.Duration
-	holding   *HeldLeases
+	held      *HeldLeases
 	worked    int
 	renewal   *Call
 	renewedAt time.Duration
@@ -26,23 +27,20 @@ type simWorker struct {
 
 func (w *simWorker) step(s *simulation, r *simReplica) {
 	switch {
-	case w.job == nil:
+	case w.batch == nil:
 		if !s.calm {
 			w.start(s, r)
 		}
 	case w.claim != nil:
 		w.collect(s, r)
-	case w.holding == nil:
+	case w.held == nil:
 		w.claimNext(s, r)
-	case !w.holding.ended:
+	case !w.held.ended:
 		w.renew(s, r)
 		w.work(s, r)
-	case w.holding.Settlement.Finished():
-		if r.EndSettlement(w.holding) {
-			r.SettleAgain(w.holding, 0)
-		} else {
-			w.holding = nil
-		}
+	case w.held.settlement.Finished():
+		r.EndSettlement(w.held)
+		w.held = nil
 	}
 }
 
@@ -52,30 +50,46 @@ func (w *simWorker) start(s *simulation, r *simReplica) {
 	for i := range ids {
 		ids[i] = fmt.Sprint(int(s.now/time.Minute) + s.rng.IntN(3))
 	}
-	keys := r.hasher.Keys(ids)
-	*w = simWorker{ids: ids, job: r.StartBatch(ids, keys, make([]Outcome, len(ids)), 0), readAtStart: r.next}
+	keys := r.cfg.Hasher.Keys(ids)
+	*w = simWorker{ids: ids, batch: r.StartBatch(ids, keys, make([]Outcome, len(ids)), 0)}
+	for p := range w.appliedAtStart {
+		w.appliedAtStart[p] = r.partitions[p].next
+	}
 }
 
 func (w *simWorker) claimNext(s *simulation, r *simReplica) {
-	if !r.Advance(w.job, 0) {
+	if gaveUp := s.chance(60); gaveUp || !r.Advance(w.batch, 0) {
 		w.end(s, r)
 		return
 	}
 	if s.omit == omitWaiting {
-		r.leases = leaseTable{}
+		r.leases.byID = table[leaseSet]{}
 	}
-	w.claim, _ = r.ClaimNext(w.job, Instant{Mono: s.now})
+	passed := w.batch.slots[w.batch.next].watch.waiting
+	var lease *passedLease
+	if passed != nil {
+		lease = passed.passed
+	}
+	if w.held, w.worked = r.InheritLease(w.batch, s.now), 0; w.held != nil {
+		if s.omit == omitTurns {
+			passed.passed = lease
+		}
+		w.checkAlone(s)
+		return
+	}
+	w.claim, _ = r.ClaimNext(w.batch, s.now)
 	w.claimedAt = s.now
 }
 
 func (w *simWorker) end(s *simulation, r *simReplica) {
-	r.EndBatch(w.job)
-	for i, outcome := range w.job.outcomes {
+	outcomes := w.batch.outcomes
+	r.EndBatch(w.batch)
+	for i, outcome := range outcomes {
 		if outcome != Unfinished && !s.worked[w.ids[i]] {
 			s.failf("ID %s was lost: it counts as finished, and nobody did its work", w.ids[i])
 		}
 	}
-	w.job = nil
+	w.batch = nil
 }
 
 func (w *simWorker) collect(s *simulation, r *simReplica) {
@@ -85,16 +99,16 @@ func (w *simWorker) collect(s *simulation, r *simReplica) {
 	if s.omit == omitLateVerdict {
 		w.claimedAt = s.now
 	}
-	w.holding, w.worked = r.Collect(w.job, w.claim, w.claimedAt, Instant{Mono: s.now}), 0
+	w.held, w.worked = r.Collect(w.batch, w.claim, w.claimedAt, s.now), 0
 	w.claim = nil
-	if w.holding != nil {
+	if w.held != nil {
 		w.checkNotAdded(s, r)
 		w.checkAlone(s)
 	}
 }
 
 func (w *simWorker) renew(s *simulation, r *simReplica) {
-	h := w.holding
+	h := w.held
 	switch {
 	case w.renewal == nil && s.now >= h.RenewalDue():
 		w.renewal, w.renewedAt = r.Renew(h, s.now), s.now
@@ -109,11 +123,11 @@ func (w *simWorker) renew(s *simulation, r *simReplica) {
 }
 
 func (w *simWorker) work(s *simulation, r *simReplica) {
-	h := w.holding
+	h := w.held
 	if slow := !s.calm && s.rng.IntN(8) > 0; slow {
 		return
 	}
-	position := h.Positions[w.worked]
+	position := h.positions[w.worked]
 	succeeded := !s.chance(3)
 	if succeeded {
 		s.worked[w.ids[position]] = true
@@ -121,7 +135,7 @@ func (w *simWorker) work(s *simulation, r *simReplica) {
 	if succeeded || s.omit == omitRelease {
 		r.MarkDone(h, position)
 	}
-	if w.worked++; w.worked == len(h.Positions) || !h.alive(s.now) {
+	if w.worked++; w.worked == len(h.positions) || !h.alive(s.now) {
 		if w.renewal != nil {
 			r.Leave(w.renewal)
 			w.renewal = nil
@@ -132,8 +146,8 @@ func (w *simWorker) work(s *simulation, r *simReplica) {
 
 // believes lists the IDs on which the worker thinks that it has a lease.
 func (w *simWorker) believes(now time.Duration) (ids []string) {
-	if h := w.holding; h != nil && !h.ended && !h.lost && now < h.Deadline() {
-		for _, position := range h.Positions[w.worked:] {
+	if h := w.held; h != nil && !h.ended && !h.lost && now < h.Deadline() {
+		for _, position := range h.positions[w.worked:] {
 			ids = append(ids, w.ids[position])
 		}
 	}
@@ -155,11 +169,11 @@ func (w *simWorker) checkAlone(s *simulation) {
 }
 
 func (w *simWorker) checkNotAdded(s *simulation, r *simReplica) {
-	for n, position := range w.holding.Positions {
+	for n, position := range w.held.positions {
 		id := w.ids[position]
 		p := record.HomePartition(id, simPartitions)
-		for _, rec := range s.log[p][w.readAtStart[p]:] {
-			if rec.Token == (record.Token{Writer: r.writer, Seq: w.holding.claims[n]}) {
+		for _, rec := range s.log[p][w.appliedAtStart[p]:] {
+			if rec.Token == (record.Token{Writer: r.cfg.Writer, Seq: w.held.claims[n]}) {
 				break
 			}
 			if rec.Action == record.Add && slices.Contains(rec.IDs, id) {

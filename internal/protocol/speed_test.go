@@ -16,7 +16,7 @@ func benchmarkCore(b *testing.B, handle func(s script, ids []string)) {
 	s := newScript(Config{Capacity: capacity, Packed: true})
 	for from := 0; b.Loop(); from = (from + batch) % len(ids) {
 		handle(s, ids[from:from+batch])
-		s.Woken = nil
+		s.Wakeups()
 	}
 	b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*batch), "ns/ID")
 }
@@ -27,12 +27,12 @@ func BenchmarkCoreAddBatch(b *testing.B) {
 
 func BenchmarkCoreDoBatch(b *testing.B) {
 	benchmarkCore(b, func(s script, ids []string) {
-		keys := s.hasher.Keys(ids)
+		keys := s.cfg.Hasher.Keys(ids)
 		j := s.StartBatch(ids, keys, make([]Outcome, len(ids)), 0)
-		claim, _ := s.ClaimNext(j, Instant{})
+		claim, _ := s.ClaimNext(j, 0)
 		s.read(s.Flush(nil, 1<<20, 0)...)
-		h := s.Collect(j, claim, 0, Instant{})
-		for _, position := range h.Positions {
+		h := s.Collect(j, claim, 0, 0)
+		for _, position := range h.positions {
 			s.MarkDone(h, position)
 		}
 		s.EndWork(h, 0)

@@ -11,8 +11,8 @@ func TestGapFailsTheCallAndKeepsItsWin(t *testing.T) {
 	s := newScript(Config{})
 	k, sent := s.add("a")
 	s.read(rival(record.Gap))
-	if !errors.Is(k.Err, ErrGap) {
-		t.Fatalf("got %v, want the gap", k.Err)
+	if !errors.Is(k.err, ErrGap) {
+		t.Fatalf("got %v, want the gap", k.err)
 	}
 	s.GiveUpAdd(k)
 	s.read(sent...)
@@ -43,8 +43,8 @@ func TestFailedBatchKeepsOnlyWinsThatStillStand(t *testing.T) {
 	s.GiveUpAdd(k)
 
 	wantAnswers(t, s.answers("kept", "kept", "retaken", "refused"), true, false, false, true)
-	if s.watches.len != 0 || s.strays != 0 {
-		t.Errorf("%d watches and %d strays outlive a later record", s.watches.len, s.strays)
+	if s.watches.len != 0 || s.doubtful != 0 {
+		t.Errorf("%d watches and %d doubtful outlive a later record", s.watches.len, s.doubtful)
 	}
 }
 
@@ -85,7 +85,7 @@ func TestUnreadAddThatWinsAfterARivalsRemoveOutlastsARebuild(t *testing.T) {
 	s.CarryWins()
 	s.Interrupt(errRebuilt)
 	s.GiveUpAdd(k)
-	s.Reset(1, errRebuilt)
+	s.Reset([]int64{0}, logStart, 0)
 	s.read(rival(record.Add, "a"), rival(record.Remove, "a"), sent[0])
 	wantAnswers(t, s.answers("a"), true)
 }
@@ -100,7 +100,7 @@ func TestWinThatWasToldIsNotRevivedByAnUnreadAdd(t *testing.T) {
 	s.CarryWins()
 	s.Interrupt(errRebuilt)
 	s.GiveUpAdd(k)
-	s.Reset(1, errRebuilt)
+	s.Reset([]int64{0}, logStart, 0)
 	s.read(first...)
 	wantAnswers(t, s.answers("a"), false)
 }
@@ -115,7 +115,7 @@ func TestWinsOutlastARebuild(t *testing.T) {
 	told, sent := s.add("told")
 	store(sent...)
 	s.Leave(told)
-	unreportedWins, sent := s.add("untold", "retaken")
+	unreportedWins, sent := s.add("unreported", "retaken")
 	store(sent...)
 	s.GiveUpAdd(unreportedWins)
 	cut, sent := s.add("read", "unread", "beaten", "unstored")
@@ -125,7 +125,7 @@ func TestWinsOutlastARebuild(t *testing.T) {
 
 	replay := func() {
 		for range 2 { // a replay may start over
-			s.Reset(1, errRebuilt)
+			s.Reset([]int64{0}, logStart, 0)
 			s.read(log...)
 		}
 	}
@@ -133,10 +133,10 @@ func TestWinsOutlastARebuild(t *testing.T) {
 	s.Interrupt(errRebuilt)
 	s.GiveUpAdd(cut)
 	replay()
-	wantAnswers(t, s.answers("untold", "read", "unread"), true, true, true)
+	wantAnswers(t, s.answers("unreported", "read", "unread"), true, true, true)
 	wantAnswers(t, s.answers("told", "retaken", "beaten", "unstored"), false, false, false, false)
 
 	s.CarryWins()
 	replay()
-	wantAnswers(t, s.answers("untold", "read", "unread"), false, false, false)
+	wantAnswers(t, s.answers("unreported", "read", "unread"), false, false, false)
 }

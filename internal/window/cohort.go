@@ -16,6 +16,10 @@ const (
 	maxStamp   = 1<<(64-cohortBits) - 1 // in the year 2527
 )
 
+func nodeValue(added Stamp, cohort uint32) uint64 {
+	return uint64(min(max(0, added), maxStamp))<<cohortBits | uint64(cohort)
+}
+
 type cohorts struct {
 	// all[0] is no cohort, as in the value of a free node.
 	all     []cohort
@@ -45,7 +49,7 @@ func (w *Window) enrol(e Entry) uint64 {
 	}
 	number := c.current[e.Partition]
 	c.all[number].size++
-	return uint64(min(max(0, e.Added), maxStamp))<<cohortBits | uint64(number)
+	return nodeValue(e.Added, number)
 }
 
 func (w *Window) newCohort(partition int32) uint32 {

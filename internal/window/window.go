@@ -27,6 +27,7 @@ type Window struct {
 	lru     lru
 	cohorts cohorts
 	ttl     Stamp
+	Clock   Clock
 
 	// Evictions counts the IDs forgotten for lack of room, and Horizon is the age of the last.
 	Evictions int64
@@ -47,6 +48,12 @@ func New(capacity int, ttl time.Duration) *Window {
 	return w
 }
 
+// Reset empties the window for a replay, with a guess at the log's time.
+func (w *Window) Reset(logTime Stamp, now time.Duration) {
+	w.ClearAll()
+	w.Clock, w.NewestEvicted = Clock{guess: offset(logTime, now)}, Never
+}
+
 // Len returns the number of IDs, expired ones included.
 func (w *Window) Len() int {
 	return w.lru.len - w.cohorts.cleared
@@ -55,6 +62,11 @@ func (w *Window) Len() int {
 // Fresh reports whether an entry has not expired by a time on the log's clock.
 func (w *Window) Fresh(e Entry, at Stamp) bool {
 	return w.ttl == 0 || at-e.Added < w.ttl
+}
+
+// Unexpired is Fresh at the present, as far as the clock can tell.
+func (w *Window) Unexpired(e Entry, now time.Duration) bool {
+	return w.Fresh(e, w.Clock.Now(e.Partition, now))
 }
 
 func (w *Window) find(key Key) (i uint32, found bool) {
@@ -72,9 +84,9 @@ func (w *Window) Peek(key Key) (Entry, bool) {
 }
 
 // Touch finds an ID that has not expired, and makes it the most recent.
-func (w *Window) Touch(key Key, now Stamp) bool {
+func (w *Window) Touch(key Key, now time.Duration) bool {
 	i, found := w.find(key)
-	if found = found && w.Fresh(w.entry(i), now); found {
+	if found = found && (w.ttl == 0 || w.Unexpired(w.entry(i), now)); found {
 		w.lru.promote(i)
 	}
 	return found
@@ -109,6 +121,14 @@ func (w *Window) evict(at Stamp) Key {
 	w.Horizon = time.Duration(max(1, at-added)) * time.Millisecond
 	w.NewestEvicted = max(w.NewestEvicted, added)
 	return key
+}
+
+// Restamp corrects when an ID was added, and leaves its recency alone.
+func (w *Window) Restamp(key Key, added Stamp) {
+	if i, found := w.find(key); found {
+		n := &w.lru.nodes[i]
+		n.value = nodeValue(added, uint32(n.value%maxCohorts))
+	}
 }
 
 // Remove forgets an ID.

@@ -40,7 +40,7 @@ func TestWindowMatchesAList(t *testing.T) {
 				w.Remove(key)
 				list = without
 			case choice < 120:
-				if w.Touch(key, step) {
+				if w.Touch(key, 0) {
 					list = append(without, list[i])
 				}
 			default:

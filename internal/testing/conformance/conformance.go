@@ -1,8 +1,9 @@
 // Package conformance is the one suite that every kind of repository must pass:
-// in memory, on the embedded broker and on real Kafka, packed and not.
+// in memory, on the embedded broker and on real Kafka, on each driver, packed and not.
 package conformance
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/franz"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -20,6 +23,7 @@ type env struct {
 	brokers []string // nil for the in-memory repository
 	topic   string
 	packed  bool
+	driver  broadcast.Driver
 }
 
 type check struct {
@@ -29,20 +33,30 @@ type check struct {
 
 // RunInMemory runs the checks that need only one replica.
 func RunInMemory(t *testing.T) {
-	run(t, nil, slices.Concat(addChecks(), leaseChecks()))
+	run(t, nil, nil, slices.Concat(addChecks(), leaseChecks(), scopeChecks()))
 }
 
 // RunOnKafka runs every check against the brokers.
 func RunOnKafka(t *testing.T, brokers []string) {
-	run(t, brokers, slices.Concat(addChecks(), leaseChecks(), replicaChecks(), topicChecks()))
+	for name, driver := range Drivers() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			run(t, brokers, driver, slices.Concat(addChecks(), leaseChecks(), scopeChecks(), replicaChecks(), topicChecks()))
+		})
+	}
 }
 
-func run(t *testing.T, brokers []string, checks []check) {
+// Drivers returns each driver, by name.
+func Drivers() map[string]broadcast.Driver {
+	return map[string]broadcast.Driver{"librdkafka": broadcast.Librdkafka(), "franz": franz.Driver()}
+}
+
+func run(t *testing.T, brokers []string, driver broadcast.Driver, checks []check) {
 	for mode, packed := range map[string]bool{"plain": false, "packed": true} {
 		for _, c := range checks {
 			t.Run(mode+"/"+c.name, func(t *testing.T) {
 				t.Parallel()
-				c.run(&env{T: t, brokers: brokers, topic: "conformance-" + uuid.NewString(), packed: packed})
+				c.run(&env{T: t, brokers: brokers, topic: "conformance-" + uuid.NewString(), packed: packed, driver: driver})
 			})
 		}
 	}
@@ -50,6 +64,7 @@ func run(t *testing.T, brokers []string, checks []check) {
 
 func (e *env) tryOpen(cfg repository.Config) (*repository.Repository, error) {
 	cfg.Brokers, cfg.Topic, cfg.Packed = e.brokers, e.topic, cfg.Packed != e.packed
+	cfg.Driver = cmp.Or(cfg.Driver, e.driver)
 	if e.brokers == nil {
 		return repository.NewMemory(cfg)
 	}

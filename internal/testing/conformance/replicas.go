@@ -11,6 +11,8 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/franz"
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/repository"
 )
@@ -67,12 +69,12 @@ func RaceAdds(t *testing.T, brokers []string, ids, partitions int) {
 }
 
 // threeReplicas opens them at once, so that they also race to create the topic.
-// One writes in the other mode.
+// One writes in the other mode, and one is on each driver.
 func (e *env) threeReplicas(cfg repository.Config) []*repository.Repository {
 	replicas, errs := make([]*repository.Repository, 3), make([]error, 3)
 	together(len(replicas), func(i int) {
 		cfg := cfg
-		cfg.Packed = i == 0
+		cfg.Packed, cfg.Driver = i == 0, []broadcast.Driver{nil, broadcast.Librdkafka(), franz.Driver()}[i]
 		if replicas[i], errs[i] = e.tryOpen(cfg); errs[i] == nil {
 			e.Cleanup(func() { e.must(replicas[i].Close()) })
 		}

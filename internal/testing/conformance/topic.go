@@ -28,7 +28,8 @@ func topicChecks() []check {
 		{"a recreated topic is read anew", recreatedTopic},
 		{"a topic that is recreated during the replay is read anew", recreatedDuringReplay},
 		{"a refused write leaves no mark", refusedWrite},
-		{"a refusal by the broker rebuilds", loweredLimit},
+		{"a refusal by the broker leaves the cache", loweredLimit},
+		{"a transactional writer fails no add", transactionalWriter},
 		{"added partitions move no ID", addedPartitions},
 		{"records fit a small size limit", smallSizeLimit},
 		{"leases are refused without a compaction lag", leasesNeedLag},
@@ -55,7 +56,7 @@ func (e *env) mustAll(results []kafka.TopicResult, err error) {
 }
 
 func (e *env) inspect() *broadcast.Topic {
-	topic, err := broadcast.Connect(e.Context(), broadcast.Config{Brokers: e.brokers, Topic: e.topic, ReadOnly: true})
+	topic, err := broadcast.Connect(e.Context(), broadcast.Config{Brokers: e.brokers, Topic: e.topic, Driver: e.driver, ReadOnly: true})
 	e.must(err)
 	e.Cleanup(func() { e.must(topic.Close()) })
 	return topic
@@ -123,21 +124,9 @@ func oddEnds(e *env) {
 	e.must(err)
 	e.want(false, e.open(repository.Config{ReadOnly: true}).Contains, "deleted")
 
-	producer, err := kafka.NewProducer(&kafka.ConfigMap{"bootstrap.servers": strings.Join(e.brokers, ","), "transactional.id": e.topic, "log_level": 0})
-	e.must(err)
-	defer producer.Close()
-	e.must(producer.InitTransactions(ctx))
-	for _, id := range []string{"committed", "aborted"} {
-		record, delivered := camel(id, "add"), make(chan kafka.Event, 1)
-		record.TopicPartition.Topic = &e.topic
-		e.must(errors.Join(producer.BeginTransaction(), producer.Produce(record, delivered)))
-		<-delivered
-		if id == "committed" {
-			e.must(producer.CommitTransaction(ctx))
-		} else {
-			e.must(producer.AbortTransaction(ctx))
-		}
-	}
+	producer := e.transactionalProducer()
+	e.writeInTransaction(producer, camel("committed", "add"))(true)
+	e.writeInTransaction(producer, camel("aborted", "add"))(false)
 	topic := e.inspect()
 	faketest.Eventually(e, "both markers", func() bool { ends, err := topic.Ends(ctx); return err == nil && ends[0] == 6 })
 
@@ -154,6 +143,7 @@ func recreatedTopic(e *env) {
 	ids := numbered("new-", 50) // more records than before, so that the old position is in range again
 	e.recreate(ids)
 	e.eventually(false, r, "old")
+	e.must(r.Sync(e.Context())) // it may have rebuilt before the peer wrote
 	e.want(true, r.Contains, ids...)
 	e.want(true, r.Add, "old")
 }
@@ -219,8 +209,12 @@ func loweredLimit(e *env) {
 	if !errors.Is(err, repository.ErrUnknownOutcome) || !strings.Contains(err.Error(), "max.message.bytes") {
 		e.Fatalf("got %v; want an unknown outcome that names the limit", err)
 	}
+	applied := r.Stats().CacheCounter
 	e.want(false, r.Add, "before")
 	e.want(true, r.Add, "after")
+	if stats := r.Stats(); stats.ProducersReplaced != 1 || stats.CacheCounter != applied+1 {
+		e.Errorf("want a new producer and no replay after %d records; the stats are %+v", applied, stats)
+	}
 }
 
 func addedPartitions(e *env) {

@@ -1,0 +1,38 @@
+// Package protocol makes every decision of one replica. It has no I/O, clock, lock
+// or goroutine: records, acks and the time go in, and records to publish
+// ([Replica.Flush]) and callers to wake ([Replica.Wakeups]) come out.
+//
+// Times are durations on the replica's monotonic clock.
+//
+// These are the rules of docs/guarantees.md, in its order. Each names the functions
+// that enforce it, and has a transcript of its own name in testdata.
+//
+//	window-1   the least recent ID is evicted               applyAdd
+//	window-2   an ID expires on the log's clock             observeTime, holds
+//	window-3   a restart keeps the newest IDs               Widen
+//
+//	add-1      a cached ID answers at once                  IsDuplicate, StartAdd
+//	add-2      the first record wins                        applyAdd, judgeAdd
+//	add-3      an ack stands in for the read-back           applyAcked, verify
+//	add-4      a failed write leaves no mark                WriteFailed, failRecord
+//	add-5      a win that nobody learnt of is kept          GiveUpAdd, reviewWin, CarryWins
+//	add-6      a gap that may hide a rival fails a call     applyGap, GapMayHide
+//	add-7      removes and clears always write              StartRemove, applyClear
+//
+//	do-1       wait for a live lease, then claim            ClaimNext, contested
+//	do-2       a claim wins if no rival came first          judgeClaim
+//	do-3       a rival's lease ages while we are current    applyLease, ConfirmLeases
+//	do-4       the holder's term runs on its own clock      Renew, EndRenewal, Collect
+//	do-5       finished work is stored, and not run again   MarkDone, EndSettlement, ResendUnstored
+//	do-6       a batch holds nothing while it waits         Collect
+//	do-7       callers of one replica take turns            EndWork, InheritLease
+//	do-8       leases need a compaction lag                 HidesLeases
+//
+//	current-1  the cache answers while confirmed current    Trusted, ConfirmCurrent
+//	current-2  a wait lasts while the reader comes nearer   CatchingUp
+//
+//	change-1   a failed producer leaves the cache alone     ReplaceProducer, Overdue
+//	change-2   a topic that changed is read anew            Interrupt, Reset
+//	change-3   added partitions move no ID                  applyRecord
+//	change-4   an unreadable record is skipped              applyRecord
+package protocol

@@ -1,0 +1,51 @@
+package protocol
+
+import (
+	"github.com/seenlog/seenlog/internal/record"
+	"github.com/seenlog/seenlog/internal/window"
+)
+
+// StartRemove prepares a remove for each ID, whatever the cache holds. They go out by SubmitSome.
+func (c *Replica) StartRemove(ids []string, keys []window.Key) *Call {
+	k := c.newCall(len(ids))
+	for i, key := range keys {
+		o := &k.writes[i]
+		o.action, o.id, o.watch = record.Remove, ids[i], c.watch(key)
+	}
+	return k
+}
+
+func (c *Replica) applyRemove(s subject, at window.Stamp) {
+	c.window.Remove(s.key)
+	c.unreportedWins.take(s.key)
+	c.noteStored(s.key)
+	if s.own != nil {
+		s.own.result = c.holds(s.watch, at)
+	}
+	if s.watch != nil {
+		c.markAbsent(s.watch)
+	}
+}
+
+func (c *Replica) applyClear(r *record.Record) {
+	all := r.Action == record.ClearAll || len(c.partitions) == 1
+	if all {
+		c.window.ClearAll()
+	} else {
+		c.window.Clear(r.Partition)
+	}
+	for _, w := range c.watches.all {
+		if all || w.entry.Partition == r.Partition {
+			c.markAbsent(w)
+		}
+	}
+	for key := range c.unreportedWins {
+		c.dropWinUnlessHeld(key)
+	}
+}
+
+func (c *Replica) markAbsent(w *watch) {
+	w.present, w.hidden = false, nil
+	c.unreportedWins.take(w.key)
+	c.wakeNext(w)
+}

@@ -1,0 +1,78 @@
+package protocol
+
+import "github.com/seenlog/seenlog/internal/window"
+
+// watch follows one ID for as long as a call is pending on it. Verdicts come from
+// here and not from the window, which may evict the ID in the meantime.
+type watch struct {
+	key window.Key
+	// entry is the ID's last add, if present. It may have expired: see holds.
+	entry   window.Entry
+	present bool
+	// generation counts the times that the ID went from absent to present.
+	generation uint32
+	refs       int32
+
+	// visit and position find an ID's repeats within one batch.
+	position int32
+	visit    uint64
+	// hidden is this replica's earliest add that a gap may have swallowed.
+	hidden *write
+
+	// claimant is this replica's undecided claim, and rivals are the leases read
+	// since it was made.
+	claimant *write
+	rivals   leaseSet
+	// turn is the batch here that claims the ID or works on it, and waiting has the others.
+	turn    *LeaseBatch
+	waiting *waitQueue
+}
+
+// watch starts or joins the following of an ID.
+func (c *Replica) watch(key window.Key) *watch {
+	w, added := c.watches.ensure(key)
+	if added {
+		*w = watch{key: key}
+		w.entry, w.present = c.window.Peek(key)
+	}
+	return w.share()
+}
+
+// watchMissed is watch for an ID that was just missed in the window. Only a TTL
+// can have left an entry there, and the log may yet find that one fresh.
+func (c *Replica) watchMissed(key window.Key) *watch {
+	if c.cfg.TTL > 0 {
+		return c.watch(key)
+	}
+	w, added := c.watches.ensure(key)
+	if added {
+		*w = watch{key: key}
+	}
+	return w.share()
+}
+
+func (w *watch) share() *watch {
+	w.refs++
+	return w
+}
+
+func (c *Replica) unwatch(w *watch, epoch int) {
+	if w.refs--; w.refs == 0 && epoch == c.epoch {
+		c.watches.delete(w.key)
+		c.dropWinUnlessHeld(w.key)
+	}
+}
+
+// firstPosition returns where the watch's ID first came in the current batch.
+func (c *Replica) firstPosition(w *watch, position int) int {
+	if w.visit != c.visits {
+		w.visit, w.position = c.visits, int32(position)
+	}
+	return int(w.position)
+}
+
+// holds reports whether the ID counts as seen for a record with this stamp. So a
+// verdict compares two of the log's stamps, and no clock of ours can spoil it.
+func (c *Replica) holds(w *watch, at window.Stamp) bool {
+	return w.present && c.window.Fresh(w.entry, at)
+}

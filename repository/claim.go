@@ -1,0 +1,89 @@
+package repository
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/seenlog/seenlog/internal/protocol"
+)
+
+// maxJitter bounds the pause after a lost claim.
+const maxJitter = 100 * time.Millisecond
+
+// acquire waits and claims until the batch holds leases. It returns nil if the
+// batch's other IDs all turn out to be duplicates.
+func (r *Repository) acquire(ctx context.Context, b *protocol.LeaseBatch) (*protocol.HeldLeases, error) {
+	began := r.now()
+	for lastVerdict := began; ; {
+		err := r.awaitRoomIn(ctx, b.Epoch())
+		if err = cmp.Or(r.hindrance(ctx, b), err); err != nil {
+			return nil, err
+		}
+		now := r.now()
+		if !r.core.Advance(b, now) {
+			return nil, nil
+		}
+		if h := r.core.InheritLease(b, now); h != nil {
+			return h, nil
+		}
+		claim, wait := r.core.ClaimNext(b, now)
+		if claim == nil {
+			// A rival that renews is waited for without end, but Kafka's silence is not.
+			patience := r.cfg.Timeout - min(r.core.Unconfirmed(now), now-began)
+			if patience <= 0 {
+				return nil, timeout(errTimeUp, r.cfg.Timeout)
+			}
+			_ = r.pause(ctx, b.Wake(), min(wait, patience)) // hindrance reports an ended context
+			lastVerdict = r.now()
+			continue
+		}
+
+		err = r.await(ctx, claim)
+		after := r.now()
+		h := r.core.Collect(b, claim, now, after)
+		if err := r.hindrance(ctx, b); err != nil {
+			if h != nil {
+				_ = r.settle(context.WithoutCancel(ctx), b, h) // there is no add to fail
+			}
+			return nil, err
+		}
+		switch {
+		case h != nil:
+			return h, nil
+		case err == nil && after < now+r.cfg.LeaseTerm:
+			lastVerdict = after
+		case err == nil:
+			err = fmt.Errorf("%w: a round trip took %v; lengthen the lease term of %v", ErrLeaseLost, after-now, r.cfg.LeaseTerm)
+		}
+		passing := errors.Is(err, ErrLeaseLost) || isInterruption(err)
+		if err != nil && (!passing || after > lastVerdict+r.cfg.Timeout) {
+			return nil, err
+		}
+		if b.Setbacks() > 0 {
+			_ = r.pause(ctx, nil, jitter(b.Setbacks()))
+		}
+	}
+}
+
+// hindrance returns why a batch may not go on. Close and a rebuild cancel its context
+// too, but come first, or the caller would take them for its own cancellation.
+func (r *Repository) hindrance(ctx context.Context, b *protocol.LeaseBatch) error {
+	switch {
+	case r.refusal() != nil:
+		return r.refusal()
+	case b.Epoch() != r.core.Epoch():
+		return r.rebuiltFor
+	case ctx.Err() != nil:
+		return withCause(ctx)
+	}
+	return nil
+}
+
+// jitter is a random pause that doubles with each try.
+func jitter(tries int) time.Duration {
+	return rand.N(min(maxJitter, 250*time.Microsecond<<min(tries, 16)))
+}

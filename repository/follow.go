@@ -1,0 +1,108 @@
+package repository
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/protocol"
+)
+
+const (
+	probeInterval = 2 * time.Second
+	probeTimeout  = 5 * time.Second
+)
+
+// apply hands the records that were read to the core.
+func (r *Repository) apply(records []broadcast.Record) error {
+	r.mu.Lock()
+	r.readAt = r.now()
+	suspect := r.core.Following() && r.core.GapMayHide(r.readAt)
+	err := r.core.Apply(records, r.readAt)
+	counts, ready := r.core.Counts(), r.ready
+	r.unlock()
+	if err != nil {
+		return fmt.Errorf("%w %q: %w", broadcast.ErrBroken, r.cfg.Topic, err)
+	}
+
+	if ready {
+		r.reviewCapacity(counts)
+	}
+	for i := range records {
+		switch record := &records[i]; {
+		case record.Action == broadcast.Unreadable:
+			r.skipLog.Warn().Err(record.Err).Str("topic", r.cfg.Topic).Int32("partition", record.Partition).
+				Int64("offset", record.Offset).Msg("skipped a record that cannot be understood")
+		case record.Action == broadcast.Gap && suspect:
+			r.cfg.Logger.Info().Str("topic", r.cfg.Topic).Int32("partition", record.Partition).Int64("offset", record.Offset).
+				Msg("the state topic has a gap in its offsets; compaction may have outrun this replica")
+		}
+	}
+	return nil
+}
+
+// reviewCapacity warns, once for each, of the signs that the capacity is too small.
+func (r *Repository) reviewCapacity(counts protocol.Counts) {
+	if h := counts.Horizon; h > 0 && h < time.Minute && (r.cfg.TTL == 0 || h < r.cfg.TTL) {
+		r.warnHorizon.Do(func() {
+			r.cfg.Logger.Warn().Str("topic", r.cfg.Topic).Stringer("horizon", h).Int("capacity", r.cfg.Capacity).
+				Msg("IDs are evicted within a minute, so later duplicates get through; raise the capacity")
+		})
+	}
+	if counts.MostInFlight > r.cfg.Capacity {
+		r.warnInFlight.Do(func() {
+			r.cfg.Logger.Warn().Str("topic", r.cfg.Topic).Int("in_flight", counts.MostInFlight).Int("capacity", r.cfg.Capacity).
+				Msg("the capacity is below the IDs in flight, so an ID can be evicted before its call returns")
+		})
+	}
+}
+
+// probe keeps confirming that the replica is current.
+func (r *Repository) probe(ctx context.Context, log stateLog) error {
+	for sleep(ctx, probeInterval) {
+		began := r.now()
+		bounded, cancel := context.WithTimeout(ctx, probeTimeout)
+		err := log.CatchUp(bounded)
+		cancel()
+		if errors.Is(err, broadcast.ErrBroken) || ctx.Err() != nil {
+			return err
+		}
+
+		r.mu.Lock()
+		r.core.Grow(log.Partitions())
+		r.core.SetTopic(topicOf(log.Settings()))
+		wasLive := r.state == StateLive
+		if err == nil {
+			r.confirmCurrent(began)
+		} else if r.ready {
+			r.state, r.fault = StateDisconnected, err
+		}
+		r.unlock()
+		if err != nil && wasLive {
+			r.cfg.Logger.Warn().Err(err).Str("topic", r.cfg.Topic).Msg("cannot confirm that the cache is current")
+		}
+	}
+	return ctx.Err()
+}
+
+// tendLeases lets others' leases age for as long as round trips succeed, and sends
+// again the adds of finished work that have failed.
+func (r *Repository) tendLeases(ctx context.Context) error {
+	r.mu.Lock()
+	defer r.unlock()
+	for r.pause(ctx, r.leasesDue, r.core.ConfirmInterval()) == nil && r.ready {
+		if r.core.NeedsRoundTrip() {
+			k := r.core.SubmitEverywhere(broadcast.Marker)
+			// With no limit, so that an outage leaves one marker waiting and not many.
+			err := r.awaitWithin(ctx, k, protocol.UntilWoken)
+			if r.core.Leave(k); err != nil || !r.ready {
+				continue
+			}
+		}
+		r.core.ConfirmLeases(r.now())
+		r.core.ResendUnstored()
+	}
+	return ctx.Err()
+}

@@ -1,0 +1,87 @@
+package repository
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+)
+
+// write publishes through one producer after another. A producer cannot give up one
+// record without the risk of storing another twice, so one that meets a refusal or
+// an overdue record is closed. The cache, which only the log changes, stays.
+func (r *Repository) write(ctx context.Context, log stateLog, w logWriter) error {
+	pauses := newPauses(time.Second)
+	for {
+		reason := r.publish(ctx, w)
+		if ctx.Err() != nil || errors.Is(reason, broadcast.ErrBroken) {
+			return reason
+		}
+		r.mu.Lock()
+		if r.writeFault == nil {
+			pauses.Reset()
+		}
+		r.writeFault = reason
+		r.core.ReplaceProducer(fmt.Errorf("%w: %w", errProducerFailed, reason))
+		r.unlock()
+		r.cfg.Logger.Warn().Err(errors.Join(reason, w.Close())).Str("topic", r.cfg.Topic).Msg("replacing the producer")
+
+		for err := reason; err != nil; {
+			if errors.Is(err, broadcast.ErrBroken) || !sleep(ctx, pauses.NextBackOff()) {
+				return err
+			}
+			w, err = log.OpenWriter(ctx, r.acknowledge)
+		}
+		signal(r.leasesDue)
+	}
+}
+
+// publish is the only writer, which keeps each partition's records in the order
+// of their tokens. It returns why the producer can serve no longer.
+func (r *Repository) publish(ctx context.Context, w logWriter) error {
+	overdueCheck := time.NewTicker(max(time.Millisecond, min(r.cfg.Timeout/4, time.Second)))
+	defer overdueCheck.Stop()
+	for records := []broadcast.Record(nil); ; clear(records) {
+		r.mu.Lock()
+		records = r.core.Flush(records[:0], w.MaxPayload(), r.now())
+		r.unlock()
+		for _, record := range records {
+			if err := w.Publish(record); err != nil && w.Err() == nil {
+				r.mu.Lock()
+				r.core.WriteFailed(record.Partition, record.Token.Seq, err)
+				r.unlock()
+			}
+		}
+		select {
+		case <-r.flushDue:
+		case <-overdueCheck.C:
+			if r.overdue() {
+				return fmt.Errorf("a record was not acknowledged in %v: %w", r.cfg.Timeout, context.DeadlineExceeded)
+			}
+		case <-w.Done():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := w.Err(); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *Repository) overdue() bool {
+	r.mu.Lock()
+	defer r.unlock()
+	return r.core.Overdue(r.now() - r.cfg.Timeout)
+}
+
+func (r *Repository) acknowledge(acks []broadcast.Ack) {
+	r.mu.Lock()
+	defer r.unlock()
+	r.writeFault = nil
+	now := r.now()
+	for _, ack := range acks {
+		r.core.Ack(ack.Partition, ack.Seq, ack.Offset, now)
+	}
+}
