@@ -81,7 +81,7 @@ func (c *Replica) submitUnattended(action record.Action, id string, claim uint64
 // Flush appends the records to publish now, in order. No record's IDs add up to
 // more than maxPayload, unless it has only one.
 func (c *Replica) Flush(records []record.Record, maxPayload int, now time.Duration) []record.Record {
-	c.due, c.counts.MostInFlight = false, max(c.counts.MostInFlight, c.watches.len)
+	c.due = false
 	for i := range c.partitions {
 		p := &c.partitions[i]
 		if len(p.queue) == 0 || p.flushes >= maxFlushes {

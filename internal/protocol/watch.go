@@ -41,12 +41,13 @@ func (c *Replica) watch(key window.Key) *watch {
 // watchMissed is watch for an ID that was just missed in the window. Only a TTL
 // can have left an entry there, and the log may yet find that one fresh.
 func (c *Replica) watchMissed(key window.Key) *watch {
-	if c.cfg.TTL > 0 {
-		return c.watch(key)
-	}
 	w, added := c.watches.ensure(key)
 	if added {
 		*w = watch{key: key}
+		if c.cfg.TTL > 0 {
+			w.entry, w.present = c.window.Peek(key)
+		}
+		c.counts.MostInFlight = max(c.counts.MostInFlight, c.watches.len)
 	}
 	return w.share()
 }
