@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,19 +30,23 @@ func (r *trial) condemn(topic stateTopic, charge string, offences []history.Offe
 	for i := range shown {
 		o := offences[i*(len(offences)-1)/max(1, shown-1)]
 		calls, at := o.Explain()
-		r.t.Errorf("%d IDs or more %s, such as %d, at %s s.\nIts calls:\n%sIts records:\n%sFaults nearby:\n%sLog lines nearby:\n%s",
-			len(offences), charge, o.Key, history.Seconds(at), calls, r.recordsOf(topic, o.Key), r.faultsNear(at), r.logsNear(topic, at))
+		r.t.Errorf("At least %d IDs %s, such as %d, at %s s.\nIts calls:\n%sIts records:\n%sFaults nearby:\n%sLog lines nearby:\n%s",
+			len(offences), charge, o.Key, history.Seconds(at), calls, r.recordsOf(topic, o.Key, at), r.faultsNear(at), r.logsNear(topic, at))
 	}
 }
 
-func (r *trial) recordsOf(topic stateTopic, key uint32) string {
+// recordsOf returns those about an ID, and the clears near a time.
+func (r *trial) recordsOf(topic stateTopic, key uint32, at time.Duration) string {
 	var text strings.Builder
-	quoted, found := []byte(`"`+idOf(key)+`"`), false
+	quoted := []byte(`"` + idOf(key) + `"`)
 	for line := range bytes.Lines(must(os.ReadFile(recordsPath(r.dir, topic)))(r.t)) {
 		about := bytes.Contains(line, quoted)
-		if found = found || about; about || found && bytes.Contains(line, []byte(`"clear"`)) {
-			var s sighting
-			check(r.t, json.Unmarshal(line, &s))
+		if !about && !bytes.Contains(line, []byte(`"clear"`)) {
+			continue
+		}
+		var s sighting
+		check(r.t, json.Unmarshal(line, &s))
+		if about || math.Abs(s.At-at.Seconds()) <= nearby.Seconds() {
 			fmt.Fprintf(&text, "%.3f: partition %d, offset %d: %s by writer %04x, seq %d, claim %d, %d IDs\n",
 				s.At, s.Partition, s.Offset, s.Action, uint16(s.Writer), s.Seq, s.Claim, len(s.IDs))
 		}

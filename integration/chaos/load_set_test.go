@@ -53,7 +53,7 @@ func (r *replica) startSetCallers(ctx context.Context, topic stateTopic, s set) 
 }
 
 func (c *setCaller) step(ctx context.Context) {
-	kinds := [...]history.Kind{history.Add, history.Add, history.Remove, history.Contains}
+	kinds := [...]history.Kind{history.Add, history.Add, history.Add, history.Remove, history.Contains, history.Contains}
 	kind, keys := kinds[c.dice.IntN(len(kinds))], []uint32{c.pickKey()}
 	if c.dice.IntN(16) == 0 {
 		for kind = history.AddBatch; len(keys) < batchSize; {
