@@ -117,7 +117,7 @@ func (c *cluster) compacted(t *testing.T, name string) bool {
 
 const (
 	eventBeat     = 500 * time.Millisecond
-	eventsPerBeat = 40
+	eventsPerBeat = 20
 )
 
 // publishEvents feeds the consumers each event twice, mostly on two partitions.

@@ -27,7 +27,7 @@ func row(name string, cells ...any) string {
 }
 
 func setTable(verdicts []history.SetVerdict) string {
-	text := table("Topic", "IDs", "Rejected", "Answered", "In batches", "Clears", "Unknown outcome", "Open to rule 5", "Gaps", "New producers", "Rebuilds")
+	text := table("Topic", "IDs", "Rejected", "Answered", "In batches", "Clears", "Unknown outcome", "Open to add-6", "Gaps", "New producers", "Rebuilds")
 	for i, v := range verdicts {
 		var answered int
 		for _, count := range v.Answered {
