@@ -145,7 +145,7 @@ func (t *trial) openCamel(ctx context.Context, jvm *camel.JVM, producer map[stri
 		return nil, err
 	}
 	for range count {
-		repo, err := jvm.Open(ctx, camel.Config{Brokers: t.kafka, Topic: topic, Producer: producer})
+		repo, err := jvm.Open(ctx, camel.Config{Brokers: t.kafka, Topic: topic, Capacity: t.capacity, Producer: producer})
 		if err != nil {
 			return nil, err
 		}
