@@ -71,7 +71,7 @@ func (r *trial) logsNear(topic stateTopic, at time.Duration) string {
 	for _, path := range must(filepath.Glob(filepath.Join(r.dir, "*.log")))(r.t) {
 		for text := range bytes.Lines(must(os.ReadFile(path))(r.t)) {
 			var line logLine // a stack trace is not JSON
-			if json.Unmarshal(text, &line) == nil && line.State == topic.name && (line.At-at).Abs() <= nearby {
+			if json.Unmarshal(text, &line) == nil && line.State == topic.name && line.Level != "debug" && (line.At-at).Abs() <= nearby {
 				lines = append(lines, line)
 			}
 		}

@@ -14,10 +14,11 @@ import (
 
 // logLine is what is read back of a line in a replica's log.
 type logLine struct {
-	At                            time.Duration
-	Process                       uint16
-	Partition                     uint32
-	State, Driver, Message, Error string
+	At                   time.Duration
+	Process              uint16
+	Partition            uint32
+	Level, State, Driver string
+	Message, Error       string
 }
 
 func (r *replica) logger(topic stateTopic) zerolog.Logger {
