@@ -86,7 +86,7 @@ func (s *lineScanner) lookAhead() (ahead []line, second string, err error) {
 // documentError judges an input by its first two lines. Many arrays, each on its line, are lines.
 func documentError(first, second string) error {
 	switch {
-	case !startsJSON(first + "\n" + second):
+	case !startsJSON(strings.TrimSpace(first + "\n" + second)):
 		return nil
 	case second == "" && !json.Valid([]byte(first)) && !gjson.Get(first, "1").Exists(): // too little for an array that was cut short
 		return nil
