@@ -43,7 +43,13 @@ func (r *reader) Assign(from []int64) error {
 	for p, offset := range from {
 		r.assigned = append(r.assigned, r.conn.at(int32(p), kafka.Offset(offset)))
 	}
-	return r.consumer.Assign(r.assigned)
+	if err := r.consumer.Assign(r.assigned); err != nil {
+		return err
+	}
+	// The client forgets the old positions only after it has answered, and they would
+	// pass for gaps. This question waits in its queue behind that work.
+	_, err := r.consumer.Assignment()
+	return err
 }
 
 func (r *reader) Add(partition int32) error {
