@@ -7,7 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -60,6 +62,7 @@ func (o Options) settle() (kafka.ConfigMap, error) {
 	maps.Copy(settings, o.Required)
 	maps.Copy(settings, o.Overrides)
 	maps.DeleteFunc(settings, func(_ string, value kafka.ConfigValue) bool { return value == nil })
+	capMetadataAge(settings)
 
 	if len(o.Brokers) > 0 {
 		settings[bootstrapServers] = strings.Join(o.Brokers, ",")
@@ -68,6 +71,20 @@ func (o Options) settle() (kafka.ConfigMap, error) {
 		faults = append(faults, errors.New("no brokers: give at least one host:port"))
 	}
 	return settings, errors.Join(append(faults, o.checkToken(settings))...)
+}
+
+// capMetadataAge keeps the age within what librdkafka can count: it works out microseconds
+// in 32 bits, and after an overflow finds no leader, since all that it caches has expired.
+func capMetadataAge(settings kafka.ConfigMap) {
+	const name, longest = "metadata.max.age.ms", math.MaxInt32 / 1000
+	age, err := strconv.Atoi(spelling(name, settings[name]))
+	if err != nil { // the default is three refresh intervals
+		interval, _ := strconv.Atoi(spelling(name, settings["topic.metadata.refresh.interval.ms"]))
+		age = 3 * interval
+	}
+	if age > longest {
+		settings[name] = longest
+	}
 }
 
 func (o Options) refusal(given, name string, value kafka.ConfigValue) error {

@@ -37,6 +37,23 @@ func TestUserMayRepeatWhatIsRequiredAndOverrideDefaults(t *testing.T) {
 	}
 }
 
+func TestMetadataAgeCannotOverflow(t *testing.T) {
+	for _, c := range []struct {
+		name        string
+		given, want kafka.ConfigValue
+	}{
+		{"metadata.max.age.ms", "2147484", 2_147_483},
+		{"metadata.max.age.ms", 1000, 1000},
+		{"topic.metadata.refresh.interval.ms", 715_828, 2_147_483},
+		{"topic.metadata.refresh.interval.ms", 715_827, nil},
+	} {
+		settings, err := withUser(kafka.ConfigMap{c.name: c.given}).settle()
+		if got := settings["metadata.max.age.ms"]; err != nil || got != c.want {
+			t.Errorf("%v: got %v, %v", c, got, err)
+		}
+	}
+}
+
 func TestSecretsAreRedacted(t *testing.T) {
 	r := newRedactor(kafka.ConfigMap{"sasl.password": "abc", "ssl.key.password": "abcdef", "sasl.username": "service"})
 	err := r.clean(fmt.Errorf("log in: %w", kafka.NewError(kafka.ErrAuthentication, "service with abcdef or abc", false)))
