@@ -3,6 +3,8 @@ package broadcast
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -80,6 +82,22 @@ func TestCatchUpRefreshesTheSettings(t *testing.T) {
 	})
 }
 
+func TestStuckPartitionBesideABusyOneGetsANewReader(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log, topic, read := followFake(t)
+		log.with(func() { log.reader.stuck[1] = true })
+		log.add(1, "stuck")
+		_ = topic.CatchUp(t.Context()) // it learns the ends, and times out
+		for range (DefaultTimeout + 5*time.Second) / time.Second {
+			log.add(0, "busy")
+			time.Sleep(time.Second)
+		}
+		if !slices.Contains(read(), "stuck") {
+			t.Error("the stuck partition was never read")
+		}
+	})
+}
+
 var readerFaults = map[string]func(*fakeReader){
 	"failed":  func(r *fakeReader) { r.err = driver.ErrFailed },
 	"stalled": func(r *fakeReader) { r.stuck[0] = true },
@@ -123,6 +141,44 @@ func TestNewReaderNoticesALogThatWasTruncatedAndGrewBack(t *testing.T) {
 	}
 }
 
+type failedReader struct{ driver.Reader }
+
+func (failedReader) Poll(context.Context) (driver.Batch, error) {
+	return driver.Batch{}, driver.ErrFailed
+}
+
+// Of three records, two were read when the reader fails.
+func TestNewReaderIsLostOnlyIfRetentionTookAnUnreadRecord(t *testing.T) {
+	t.Parallel()
+	for name, d := range drivers() {
+		for deleted, want := range map[int64]error{2: io.EOF, 3: ErrBroken} {
+			t.Run(fmt.Sprint(name, "/", deleted), func(t *testing.T) {
+				t.Parallel()
+				r := &rig{T: t, cluster: faketest.New(t)}
+				topic := open(t, Config{Driver: d, Brokers: r.cluster.ListenAddrs(), Topic: "state", Create: &Spec{}})
+				raw := recordtest.New(t, r.cluster.ListenAddrs())
+				raw.Write("state", add(0, "a", time.Now()), add(0, "b", time.Now()))
+				must(t, topic.Read(t.Context(), []int64{0}, []int64{2}, func([]Record) error { return nil }))
+				topic.reader = failedReader{topic.reader}
+				raw.Write("state", add(0, "c", time.Now()))
+				r.request(&kmsg.DeleteRecordsRequest{Topics: []kmsg.DeleteRecordsRequestTopic{
+					{Topic: "state", Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: deleted}}},
+				}})
+
+				err := topic.Follow(t.Context(), func(records []Record) error {
+					if len(records) != 1 || !slices.Equal(records[0].IDs, []string{"c"}) {
+						t.Errorf("read %v", records)
+					}
+					return io.EOF
+				})
+				if !errors.Is(err, want) {
+					t.Errorf("got %v, want %v", err, want)
+				}
+			})
+		}
+	}
+}
+
 // Left alone, a client would ask the old leader for as long as it caches the topic's metadata.
 func TestOffsetsAreAskedOfTheNewLeader(t *testing.T) {
 	t.Parallel()
@@ -154,6 +210,6 @@ func topicWithLongLivedMetadata(t *testing.T) (*kfake.Cluster, *Topic) {
 	cluster := faketest.New(t, kfake.NumBrokers(2))
 	return cluster, open(t, Config{
 		Brokers: cluster.ListenAddrs(), Topic: "state", Create: &Spec{},
-		Kafka: KafkaSettings{"topic.metadata.refresh.interval.ms": 300_000},
+		Kafka: KafkaSettings{"topic.metadata.refresh.interval.ms": 3_600_000},
 	})
 }

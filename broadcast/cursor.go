@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
-	"github.com/seenlog/seenlog/internal/driver"
 	"github.com/seenlog/seenlog/internal/record"
 )
 
@@ -23,7 +21,6 @@ type cursor struct {
 	topic   *Topic
 	next    []int64 // by partition, the first offset not yet polled
 	records []Record
-	movedAt time.Time
 }
 
 // poll returns the records that are ready, waiting briefly for the first. They
@@ -48,9 +45,6 @@ func (c *cursor) poll(ctx context.Context) ([]Record, error) {
 			c.skipTo(position.Partition, position.Offset)
 		}
 	}
-	if len(c.records) > 0 {
-		c.movedAt = time.Now()
-	}
 	return c.records, nil
 }
 
@@ -61,9 +55,6 @@ func (c *cursor) fetch(ctx context.Context) (err error) {
 		return err
 	}
 	t.fetched, err = t.reader.Poll(ctx)
-	if errors.Is(err, driver.ErrLost) {
-		return t.breakOff(err)
-	}
 	return withGrant(err, "Read on the topic")
 }
 

@@ -19,7 +19,7 @@ func (t *Topic) Follow(ctx context.Context, receive func([]Record) error) error 
 		if len(t.landmarks) == 0 {
 			return errors.New("follow needs a position: call Read first")
 		}
-		c := cursor{topic: t, next: t.progress.positions()[:len(t.landmarks)], movedAt: time.Now()}
+		c := cursor{topic: t, next: t.progress.positions()[:len(t.landmarks)]}
 		for {
 			if err := c.followOnce(ctx, receive); err != nil {
 				return fmt.Errorf("follow topic %q: %w", t.Name(), err)
@@ -32,20 +32,27 @@ func (c *cursor) followOnce(ctx context.Context, receive func([]Record) error) e
 	if err := c.assignNewPartitions(); err != nil {
 		return err
 	}
+	t, began := c.topic, time.Now()
 	records, err := c.poll(ctx)
+	waited := time.Since(began) // a slow receiver is not a silent broker
 	switch {
-	case errors.Is(err, driver.ErrFailed):
+	case errors.Is(err, driver.ErrFailed), errors.Is(err, driver.ErrLost) && t.dropDeletedLandmarks(ctx):
 		return c.replaceReader(ctx, err)
+	case errors.Is(err, driver.ErrLost):
+		return t.breakOff(err)
 	case err != nil:
 		return err
-	case len(records) == 0:
-		return c.checkStall(ctx)
 	}
-	if err := receive(records); err != nil {
-		return err
+	stall := t.progress.checkStall(c.next, waited, max(t.cfg.timeout(), DefaultTimeout))
+	if len(records) > 0 {
+		if err := receive(records); err != nil {
+			return err
+		}
+		t.progress.moveTo(c.next)
 	}
-	c.movedAt = time.Now() // a slow receiver is not a silent broker
-	c.topic.progress.moveTo(c.next)
+	if stall != nil {
+		return c.replaceReader(ctx, stall)
+	}
 	return nil
 }
 
@@ -57,18 +64,6 @@ func (c *cursor) assignNewPartitions() error {
 		}
 		c.next = append(c.next, 0)
 		t.landmarks = append(t.landmarks, landmark{})
-	}
-	return nil
-}
-
-// checkStall replaces a reader that gets none of the records that are known to exist.
-func (c *cursor) checkStall(ctx context.Context) error {
-	short := c.topic.progress.shortOfEnds()
-	switch {
-	case short == nil:
-		c.movedAt = time.Now()
-	case time.Since(c.movedAt) > max(c.topic.cfg.timeout(), DefaultTimeout):
-		return c.replaceReader(ctx, fmt.Errorf("no record comes, and %w", short))
 	}
 	return nil
 }

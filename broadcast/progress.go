@@ -13,9 +13,10 @@ import (
 // handed records on, and how far the topic is known to reach.
 type progress struct {
 	mu    sync.Mutex
-	next  []int64       // by partition, the first offset not handed on
-	ends  []int64       // by partition, the end as last seen
-	moved chan struct{} // closed when next changes; nil if nobody waits
+	next  []int64         // by partition, the first offset not handed on
+	ends  []int64         // by partition, the end as last seen
+	stuck []time.Duration // by partition, how long it was polled in vain short of that end
+	moved chan struct{}   // closed when next changes; nil if nobody waits
 }
 
 func (p *progress) partitions() int32 {
@@ -28,7 +29,7 @@ func (p *progress) grow(partitions int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for len(p.next) < partitions {
-		p.next, p.ends = append(p.next, 0), append(p.ends, 0)
+		p.next, p.ends, p.stuck = append(p.next, 0), append(p.ends, 0), append(p.stuck, 0)
 	}
 }
 
@@ -60,11 +61,20 @@ func (p *progress) lag() int64 {
 	return distance(p.next, p.ends)
 }
 
-// shortOfEnds names a partition that is not read to its known end, or is nil.
-func (p *progress) shortOfEnds() error {
+// checkStall takes the positions that a poll has reached, before they are handed on, and its
+// length. It names a partition that has stayed short of its end for too long, and then counts anew.
+func (p *progress) checkStall(polled []int64, waited, patience time.Duration) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return shortfall(p.next, p.ends)
+	for i, position := range polled {
+		if position > p.next[i] || position >= p.ends[i] {
+			p.stuck[i] = 0
+		} else if p.stuck[i] += waited; p.stuck[i] > patience {
+			clear(p.stuck)
+			return fmt.Errorf("no record comes, and partition %d is at position %d, short of target %d", i, position, p.ends[i])
+		}
+	}
+	return nil
 }
 
 // await waits for the targets, for as long as they keep coming nearer. Records beyond

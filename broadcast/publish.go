@@ -48,7 +48,8 @@ func payloadLimit(maxBatch int) int {
 }
 
 // Ack says that the record with this Seq in its Token is committed, at an Offset of
-// a Partition. Offset is -1 if the broker did not say, as may happen after a retry.
+// a Partition. Offset is -1 if the broker did not say, as may happen after a retry, and
+// then only reading the record back is proof.
 type Ack = driver.Ack
 
 // Writer is a producer that fails apart from its Topic, and so can be replaced while
@@ -126,7 +127,9 @@ func (w *Writer) Publish(r Record) error {
 			"or the client's message.max.bytes", ErrRefused, size, w.maxBatch)
 	}
 
-	w.inUse.RLock()
+	if !w.inUse.TryRLock() {
+		return w.Err()
+	}
 	defer w.inUse.RUnlock()
 	if w.life.Err() != nil {
 		return w.Err()

@@ -3,10 +3,13 @@ package broadcast
 import (
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -37,9 +40,13 @@ func newRig(t *testing.T, d Driver) *rig {
 	return r
 }
 
+func drivers() map[string]Driver {
+	return map[string]Driver{"librdkafka": Librdkafka(), "franz-go": franzgo.New()}
+}
+
 func onEachDriver(t *testing.T, test func(*rig)) {
 	t.Parallel()
-	for name, d := range map[string]Driver{"librdkafka": Librdkafka(), "franz-go": franzgo.New()} {
+	for name, d := range drivers() {
 		t.Run(name, func(t *testing.T) { test(newRig(t, d)) })
 	}
 }
@@ -241,4 +248,43 @@ func TestClosingTheTopicClosesItsWriters(t *testing.T) {
 		}
 		r.must(w.Close())
 	})
+}
+
+// Close waits for the callbacks, so what they call must not wait for Close.
+func TestCallbacksMayCallInWhileClosing(t *testing.T) {
+	t.Parallel()
+	topic := connect(t, faketest.New(t), 1)
+	entered, results := make(chan struct{}, 1), make(chan error, 1)
+	onceClosing := func(inUse *sync.RWMutex, call func() error) error {
+		entered <- struct{}{}
+		for inUse.TryRLock() {
+			inUse.RUnlock()
+			time.Sleep(time.Millisecond)
+		}
+		return call()
+	}
+	closeMeanwhile := func(closer io.Closer) {
+		<-entered
+		must(t, closer.Close())
+		if err := <-results; !errors.Is(err, ErrClosed) {
+			t.Errorf("got %v", err)
+		}
+	}
+
+	var opened atomic.Pointer[Writer]
+	w, err := topic.OpenWriter(t.Context(), func([]Ack) {
+		w := opened.Load()
+		results <- onceClosing(&w.inUse, func() error { return w.Publish(marker(0, 2)) })
+	})
+	must(t, err)
+	opened.Store(w)
+	must(t, w.Publish(marker(0, 1)))
+	closeMeanwhile(w)
+
+	go func() {
+		results <- topic.Read(t.Context(), []int64{0}, []int64{1}, func([]Record) error {
+			return onceClosing(&topic.inUse, func() error { return topic.Publish(marker(0, 3)) })
+		})
+	}()
+	closeMeanwhile(topic)
 }

@@ -25,12 +25,13 @@ func (t *Topic) Read(ctx context.Context, from, to []int64, receive func([]Recor
 		return fmt.Errorf("read topic %q: it has %d partitions, not %d or %d", t.Name(), t.Partitions(), len(from), len(to))
 	}
 	r := replay{
-		cursor:  cursor{topic: t, next: slices.Clone(from), movedAt: time.Now()},
+		cursor:  cursor{topic: t, next: slices.Clone(from)},
 		to:      to,
 		merger:  merger{lanes: make([]lane, len(from))},
 		paused:  make([]bool, len(from)),
 		ready:   make([]Record, 0, maxPolled),
 		receive: receive,
+		movedAt: time.Now(),
 	}
 	t.progress.moveTo(from)
 	t.progress.aimAt(to)
@@ -52,6 +53,7 @@ type replay struct {
 	paused    []bool
 	ready     []Record
 	receive   func([]Record) error
+	movedAt   time.Time
 	checkedAt time.Time
 }
 
@@ -68,9 +70,12 @@ func (r *replay) run(ctx context.Context) error {
 			return err
 		}
 		records, err := r.poll(ctx)
-		if errors.Is(err, driver.ErrFailed) {
+		switch {
+		case errors.Is(err, driver.ErrFailed), errors.Is(err, driver.ErrLost):
 			err = r.topic.breakOff(err)
-		} else if err == nil && len(records) == 0 {
+		case len(records) > 0:
+			r.movedAt = time.Now()
+		case err == nil:
 			err = r.onSilence(ctx)
 		}
 		if err != nil {

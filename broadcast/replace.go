@@ -34,6 +34,24 @@ func (l *landmark) passes(r *Record) bool {
 	return same
 }
 
+// dropDeletedLandmarks reports whether a new reader was sent to a landmark that retention has
+// deleted. If unread records went with it, the next reader is lost too, and for good.
+func (t *Topic) dropDeletedLandmarks(ctx context.Context) (dropped bool) {
+	if !slices.ContainsFunc(t.landmarks, func(l landmark) bool { return l.expected }) {
+		return false
+	}
+	starts, err := t.listOffsets(ctx, driver.Start)
+	if err != nil {
+		return false
+	}
+	for p, l := range t.landmarks {
+		if l.expected && l.offset < starts[p] {
+			t.landmarks[p], dropped = landmark{}, true
+		}
+	}
+	return dropped
+}
+
 // replaceReader goes on with a new reader from where the old one failed.
 func (c *cursor) replaceReader(ctx context.Context, reason error) error {
 	t := c.topic
@@ -59,6 +77,6 @@ func (c *cursor) replaceReader(ctx context.Context, reason error) error {
 	if err != nil {
 		return t.breakOff(fmt.Errorf("%w, and a new reader failed: %w", reason, err))
 	}
-	t.fetched, c.movedAt = driver.Batch{}, time.Now()
+	t.fetched = driver.Batch{}
 	return nil
 }

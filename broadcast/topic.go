@@ -16,7 +16,8 @@ import (
 //
 // A client may crash if it is closed while it is in use. So every method
 // that touches a client holds inUse for reading and ends soon after life does,
-// and Close ends life before it takes inUse for writing.
+// and Close ends life before it takes inUse for writing. Nobody waits for the read
+// lock, since the caller may be a callback that Close is waiting for.
 type Topic struct {
 	cfg      Config
 	conn     driver.Conn
@@ -104,7 +105,9 @@ func (t *Topic) ConnectionFault() error {
 
 // use runs fn while the clients are open, and cancels it when life ends.
 func (t *Topic) use(ctx context.Context, fn func(context.Context) error) error {
-	t.inUse.RLock()
+	if !t.inUse.TryRLock() {
+		return context.Cause(t.life)
+	}
 	defer t.inUse.RUnlock()
 	if err := context.Cause(t.life); err != nil {
 		return err

@@ -173,6 +173,7 @@ type Ack struct {
 	Partition int32
 	// Seq is the record's Token.Seq.
 	Seq uint64
-	// Offset is -1 if the broker did not say, as may happen after a retry.
+	// Offset is -1 if the broker did not say, as may happen after a retry. The client
+	// may then have only inferred the ack from a later batch's, so it proves nothing.
 	Offset int64
 }
