@@ -1,7 +1,6 @@
 package main
 
 import (
-	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -27,11 +26,12 @@ func sampleValue(flag *kong.Flag) string {
 
 // Each flag of each command is given twice. It must either keep both values, or say that it does not.
 func TestNoFlagIgnoresARepeatInSilence(t *testing.T) {
-	model, err := newParser(&commands{})
+	t.Parallel()
+	parser, err := newParser(&commands{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, command := range model.Model.Children {
+	for _, command := range parser.Model.Children {
 		for _, flag := range command.Flags {
 			args := []string{command.Name, "--" + flag.Name + "=" + sampleValue(flag)}
 			for _, other := range command.Flags {
@@ -42,32 +42,30 @@ func TestNoFlagIgnoresARepeatInSilence(t *testing.T) {
 			for range command.Positional {
 				args = append(args, "x")
 			}
-			if _, warning := parseAndWarn(t, flag.Name, args); warning != "" {
+			if warning := parseAndWarn(t, parser, args); warning != "" {
 				t.Errorf("%q: %s", args, warning)
 			}
-			target, warning := parseAndWarn(t, flag.Name, slices.Insert(args, 1, args[1]))
-			list, _ := target.Interface().([]string)
+			warning := parseAndWarn(t, parser, slices.Insert(args, 1, args[1]))
+			list, _ := flag.Target.Interface().([]string)
 			if warned := strings.HasPrefix(warning, "seenlog: --"+flag.Name+" "); warned == (len(list) == 2) || strings.Contains(warning, "hunter2") {
-				t.Errorf("%s --%s twice gives %v and the warning %q", command.Name, flag.Name, target, warning)
+				t.Errorf("%s --%s twice gives %v and the warning %q", command.Name, flag.Name, flag.Target, warning)
 			}
 		}
 	}
 }
 
-func parseAndWarn(t *testing.T, flagName string, args []string) (target reflect.Value, warning string) {
+func parseAndWarn(t *testing.T, parser *kong.Kong, args []string) string {
 	t.Helper()
-	parser, err := newParser(&commands{})
-	if err != nil {
-		t.Fatal(err)
-	}
 	parsed, err := parser.Parse(args)
 	if err != nil {
 		t.Fatalf("%q: %v", args, err)
 	}
+	for _, flag := range parsed.Flags() {
+		flag.Set = false // kong would remember it in the next parse, and a new parser for each is slow
+	}
 	var stderr strings.Builder
 	warnOfRepeats(newConsole(nil, nil, &stderr), parsed)
-	flags := parsed.Flags()
-	return flags[slices.IndexFunc(flags, func(f *kong.Flag) bool { return f.Name == flagName })].Target, stderr.String()
+	return stderr.String()
 }
 
 func TestRepeatsUnderOtherNamesAreFoundToo(t *testing.T) {
