@@ -15,6 +15,7 @@ WITHOUT_CGO := ./cmd/seenlog ./repository ./broadcast ./franz ./eventid ./metric
 RELEASE_DIR := $(CURDIR)/.cache/release-$(RELEASE)
 # Most tests wait more than they compute, so more run at once than a small machine has cores.
 PARALLEL ?= 4
+test: PARALLEL = 8
 
 .PHONY: help demo build dist test compat compat-release integration kafka compose-test chaos chaos-short soak lint tidy bench bench-release fuzz
 
