@@ -92,10 +92,14 @@ func (c *Replica) Flush(records []record.Record, maxPayload int, now time.Durati
 		for i, o := range writes {
 			ids[i] = o.id
 		}
+		if !c.cfg.Packed && len(writes) > 0 && writes[0].action == record.Add {
+			p.sent = slices.Grow(p.sent, len(writes))
+		}
 		for len(writes) > 0 {
 			n := c.shareOfOneRecord(writes, maxPayload)
 			c.seq++
-			s := sentRecord{seq: c.seq, writes: writes[:n], ids: ids[:n], sentAt: now, producer: c.counts.ProducersReplaced, endsFlush: n == len(writes)}
+			s := sentRecord{seq: c.seq, writes: writes[:n], ids: ids[:n], sentAt: now, offset: -1,
+				producer: c.counts.ProducersReplaced, endsFlush: n == len(writes)}
 			for _, o := range s.writes {
 				if o.call.sent = true; o.action == record.Claim {
 					o.claim = s.seq

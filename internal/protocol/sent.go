@@ -19,7 +19,7 @@ type sentRecord struct {
 	ids    []string
 	// sentAt is, in a late record, when it was overtaken.
 	sentAt time.Duration
-	// offset is the ack's.
+	// offset is the ack's, or -1.
 	offset    int64
 	producer  int64
 	endsFlush bool
@@ -164,14 +164,14 @@ func (c *Replica) Overdue(before time.Duration) bool {
 	})
 }
 
-// ReplaceProducer fails the records that the producer had not got acknowledged. None
+// ReplaceProducer fails the records that have no offset from the producer. None
 // of them is sent again, so none is stored twice. What is queued waits for the next.
 func (c *Replica) ReplaceProducer(reason error) {
 	c.counts.ProducersReplaced++
 	for i := range c.partitions {
 		p := &c.partitions[i]
 		for n := range p.sent {
-			if s := &p.sent[n]; !s.acked {
+			if s := &p.sent[n]; s.offset < 0 {
 				s.dropped = true
 				c.failRecord(p, s, reason)
 			}

@@ -20,8 +20,8 @@ const (
 	removeValue = "remove"
 	clearValue  = "clear"
 
-	// maxHeaderOverhead bounds a header without its IDs.
-	maxHeaderOverhead = 2 + 8 + 4*binary.MaxVarintLen64 + crc32.Size
+	// usualHeaderSize covers the header of an add, up to its writer's 34 billionth record.
+	usualHeaderSize = 2 + 8 + 5 + 2 + crc32.Size
 )
 
 // Encode lays a record out as a message.
@@ -29,26 +29,32 @@ func Encode(r *Record) (Message, error) {
 	if err := r.check(); err != nil {
 		return Message{}, err
 	}
-	header := append(make([]byte, 0, maxHeaderOverhead), formatVersion, byte(r.Action))
+	m := Message{Partition: r.Partition}
+	// To Camel, a lease record or a marker is the removal of an ID that it never had.
+	key, value := leaseKey, removeValue
+	switch {
+	case r.Action == Add && len(r.IDs) == 1:
+		key, value = r.IDs[0], addValue
+	case r.Action == Add:
+		key, value = fmt.Sprintf("%s%016x/%x", packedPrefix, r.Token.Writer, r.Token.Seq), ""
+	case r.Action == Remove:
+		key = r.IDs[0]
+	case r.Action == Clear:
+		key, value = clearKey, clearValue
+	}
+	// One allocation holds the key, the value and the header.
+	end := len(key) + len(value)
+	all := append(append(make([]byte, 0, end+usualHeaderSize), key...), value...)
+	m.Key, m.Value = all[:len(key):len(key)], all[len(key):end:end]
+	if value == "" { // not in the header, because librdkafka bounds its fetch queue by values alone
+		m.Value = appendIDs(nil, r.IDs)
+	}
+
+	header := append(all[end:], formatVersion, byte(r.Action))
 	header = binary.BigEndian.AppendUint64(header, r.Token.Writer)
 	header = binary.AppendUvarint(header, r.Token.Seq)
 	header = binary.AppendUvarint(header, uint64(r.HashPartitions))
-
-	m := Message{Partition: r.Partition}
-	switch {
-	case r.Action == Add && len(r.IDs) == 1:
-		m.Key, m.Value = []byte(r.IDs[0]), []byte(addValue)
-	case r.Action == Add:
-		// In the value, because librdkafka bounds its fetch queue by values alone.
-		m.Key = fmt.Appendf(nil, "%s%016x/%x", packedPrefix, r.Token.Writer, r.Token.Seq)
-		m.Value = appendIDs(nil, r.IDs)
-	case r.Action == Remove:
-		m.Key, m.Value = []byte(r.IDs[0]), []byte(removeValue)
-	case r.Action == Clear:
-		m.Key, m.Value = []byte(clearKey), []byte(clearValue)
-	default:
-		// To Camel this is the removal of an ID that it never had.
-		m.Key, m.Value = []byte(leaseKey), []byte(removeValue)
+	if r.Action >= Claim {
 		header = binary.AppendUvarint(header, r.Claim)
 		header = binary.AppendUvarint(header, uint64((r.Term+time.Millisecond-1)/time.Millisecond))
 		header = appendIDs(header, r.IDs)

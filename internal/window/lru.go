@@ -148,6 +148,12 @@ func (l *lru) prefetch(key Key) {
 	l.prefetched += l.buckets[l.home(key)].overflows
 }
 
+func (l *lru) prefetchOldest(count int) {
+	for i := l.oldest(); count > 0; i, count = l.nodes[i].next, count-1 {
+		l.prefetch(l.nodes[i].key)
+	}
+}
+
 func (l *lru) purge() {
 	if l.len > 0 {
 		clear(l.buckets)

@@ -113,7 +113,13 @@ func (w *Window) Put(key Key, e Entry) (victim Key, evicted bool) {
 	return victim, evicted
 }
 
+// evictionRun is how many victims are prefetched together.
+const evictionRun = 16
+
 func (w *Window) evict(at Stamp) Key {
+	if w.Evictions%evictionRun == 0 {
+		w.lru.prefetchOldest(evictionRun)
+	}
 	oldest := w.lru.oldest()
 	key, added := w.lru.nodes[oldest].key, w.entry(oldest).Added
 	w.drop(oldest)
