@@ -8,8 +8,8 @@ import (
 	"github.com/seenlog/seenlog/internal/window"
 )
 
-// Add marks an ID as seen. It returns true for at most one call across all
-// replicas, and for exactly one unless a call failed. A known ID is answered from
+// Add marks an ID as seen. It returns true for exactly one call across all replicas,
+// unless one has failed: then retry on the same replica. A known ID is answered from
 // memory; a new one costs a round trip, which concurrent calls share.
 //
 // A crash between Add and the work loses the message. Do has no such gap.

@@ -9,7 +9,11 @@ import (
 	"github.com/seenlog/seenlog/internal/window"
 )
 
-const mebibyte = 1 << 20
+const (
+	mebibyte = 1 << 20
+	// residentBytes is what an ID may cost with the garbage that Go lets grow beside it.
+	residentBytes = 80
+)
 
 // memoryLimit returns the lesser of the container's and the machine's memory, in bytes.
 func memoryLimit() int64 {
@@ -28,11 +32,11 @@ func (c Config) checkCapacity(limit int64) error {
 		return fmt.Errorf("a capacity of %d is not from 1 to %d", c.Capacity, maxCapacity)
 	}
 	needed := window.Bytes(c.Capacity)
-	if needed >= limit {
+	if needed > limit/10*9 {
 		return fmt.Errorf("a capacity of %d needs %d MiB, and this machine or container has %d MiB; about %d IDs would fit with room to run",
-			c.Capacity, needed/mebibyte, limit/mebibyte, limit/2/(needed/int64(c.Capacity)+1))
+			c.Capacity, needed/mebibyte, limit/mebibyte, limit/residentBytes)
 	}
-	if 2*needed >= limit {
+	if 2*needed > limit/10*9 {
 		c.Logger.Warn().Int("capacity", c.Capacity).Int64("cache_mib", needed/mebibyte).Int64("memory_mib", limit/mebibyte).
 			Msg("the cache takes over half of the memory, and Go lets garbage grow as large; set GOMEMLIMIT or lower the capacity")
 	}

@@ -32,41 +32,54 @@ func (r *Repository) acquire(ctx context.Context, b *protocol.LeaseBatch) (*prot
 		}
 		claim, wait := r.core.ClaimNext(b, now)
 		if claim == nil {
-			// A rival that renews is waited for without end, but Kafka's silence is not.
-			patience := r.cfg.Timeout - min(r.core.Unconfirmed(now), now-began)
-			if patience <= 0 {
-				return nil, timeout(errTimeUp, r.cfg.Timeout)
+			if err := r.awaitRival(ctx, b, wait, began); err != nil {
+				return nil, err
 			}
-			_ = r.pause(ctx, b.Wake(), min(wait, patience)) // hindrance reports an ended context
 			lastVerdict = r.now()
 			continue
 		}
-
-		err = r.await(ctx, claim)
-		after := r.now()
-		h := r.core.Collect(b, claim, now, after)
-		if err := r.hindrance(ctx, b); err != nil {
-			if h != nil {
-				_ = r.settle(context.WithoutCancel(ctx), b, h) // there is no add to fail
-			}
-			return nil, err
-		}
+		h, err := r.awaitLeases(ctx, b, claim, now)
 		switch {
 		case h != nil:
 			return h, nil
-		case err == nil && after < now+r.cfg.LeaseTerm:
-			lastVerdict = after
 		case err == nil:
-			err = fmt.Errorf("%w: a round trip took %v; lengthen the lease term of %v", ErrLeaseLost, after-now, r.cfg.LeaseTerm)
-		}
-		passing := errors.Is(err, ErrLeaseLost) || isInterruption(err)
-		if err != nil && (!passing || after > lastVerdict+r.cfg.Timeout) {
+			lastVerdict = r.now()
+		case r.hindrance(ctx, b) != nil, !errors.Is(err, ErrLeaseLost) && !isInterruption(err), r.now() > lastVerdict+r.cfg.Timeout:
 			return nil, err
 		}
 		if b.Setbacks() > 0 {
-			_ = r.pause(ctx, nil, jitter(b.Setbacks()))
+			_ = r.pause(ctx, nil, jitter(b.Setbacks())) // hindrance reports an ended context
 		}
 	}
+}
+
+// awaitRival waits for a lease to end. A rival that renews is waited for without end, but Kafka's silence is not.
+func (r *Repository) awaitRival(ctx context.Context, b *protocol.LeaseBatch, wait, since time.Duration) error {
+	now := r.now()
+	patience := r.cfg.Timeout - min(r.core.Unconfirmed(now), now-since)
+	if patience <= 0 {
+		return timeout(errTimeUp, r.cfg.Timeout)
+	}
+	_ = r.pause(ctx, b.Wake(), min(wait, patience)) // hindrance reports an ended context
+	return nil
+}
+
+// awaitLeases waits for a claim's verdict. It returns neither leases nor an error if the claim lost.
+func (r *Repository) awaitLeases(ctx context.Context, b *protocol.LeaseBatch, claim *protocol.Call, claimedAt time.Duration,
+) (*protocol.HeldLeases, error) {
+	err := r.await(ctx, claim)
+	took := r.now() - claimedAt
+	h := r.core.Collect(b, claim, claimedAt, claimedAt+took)
+	if err := r.hindrance(ctx, b); err != nil {
+		if h != nil {
+			_ = r.settle(context.WithoutCancel(ctx), b, h) // there is no add to fail
+		}
+		return nil, err
+	}
+	if err == nil && took >= r.cfg.LeaseTerm {
+		err = fmt.Errorf("%w: a round trip took %v; lengthen the lease term of %v", ErrLeaseLost, took, r.cfg.LeaseTerm)
+	}
+	return h, err
 }
 
 // hindrance returns why a batch may not go on. Close and a rebuild cancel its context

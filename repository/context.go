@@ -26,8 +26,8 @@ func linked(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	}
 }
 
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
+// elapse reports whether d passed before ctx ended.
+func elapse(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false

@@ -186,7 +186,7 @@ func (c *fakeConn) OpenWriter(_ context.Context, onAcks func([]broadcast.Ack)) (
 				}
 				delay += f.latency
 				return true
-			}) != nil || !sleep(w.Context, delay) {
+			}) != nil || !elapse(w.Context, delay) {
 				return
 			}
 			onAcks([]broadcast.Ack{{Seq: r.Token.Seq, Offset: f.store(r)}})

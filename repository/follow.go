@@ -61,7 +61,7 @@ func (r *Repository) reviewCapacity(counts protocol.Counts) {
 
 // probe keeps confirming that the replica is current.
 func (r *Repository) probe(ctx context.Context, log stateLog) error {
-	for sleep(ctx, probeInterval) {
+	for elapse(ctx, probeInterval) {
 		began := r.now()
 		bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := log.CatchUp(bounded)
@@ -93,7 +93,7 @@ func (r *Repository) tendLeases(ctx context.Context) error {
 	r.mu.Lock()
 	defer r.unlock()
 	for r.pause(ctx, r.leasesDue, r.core.ConfirmInterval()) == nil && r.ready {
-		if r.core.NeedsRoundTrip() {
+		if r.core.NeedsRoundTrip() || r.writeFault != nil { // an idle replica must find out too that writes work again
 			k := r.core.SubmitEverywhere(broadcast.Marker)
 			// With no limit, so that an outage leaves one marker waiting and not many.
 			err := r.awaitWithin(ctx, k, protocol.UntilWoken)

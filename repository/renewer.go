@@ -47,7 +47,7 @@ func (k *renewer) renew(ctx context.Context, h *protocol.HeldLeases) {
 			k.cancel(ErrLeaseLost)
 			return
 		}
-		_ = r.awaitWithin(ctx, renewal, h.Deadline()-sentAt) // endRenewal looks at how it went
+		_ = r.awaitWithin(ctx, renewal, h.Deadline()-sentAt) // EndRenewal looks at how it went
 		now := r.now()
 		next := min(now+r.cfg.LeaseTerm/10, h.Deadline())
 		if r.core.EndRenewal(h, renewal, sentAt, now) {

@@ -67,7 +67,7 @@ type Repository struct {
 	ready bool
 	state State
 	// fault is why the state is not live, and writeFault why the last producer
-	// failed, until another has an ack.
+	// failed, until a write goes through.
 	fault, writeFault error
 	// rebuiltFor is what a call that outlived its epoch is told.
 	rebuiltFor    error

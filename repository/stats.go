@@ -10,7 +10,7 @@ const (
 	StateReplaying State = "replaying"
 	// StateLive means that the repository follows the topic.
 	StateLive State = "live"
-	// StateDisconnected means that Kafka does not answer. The repository keeps trying.
+	// StateDisconnected means that Kafka does not answer, or takes no writes. The repository keeps trying.
 	StateDisconnected State = "disconnected"
 	// StateFailed means that the repository has stopped for good; calls say why.
 	StateFailed State = "failed"
@@ -64,6 +64,9 @@ func (r *Repository) Stats() Stats {
 	}
 	if r.log != nil {
 		stats.Lag = r.log.Lag()
+	}
+	if r.state == StateLive && r.writeFault != nil {
+		stats.State = StateDisconnected
 	}
 	if r.closing {
 		stats.State = StateClosed

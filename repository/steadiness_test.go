@@ -25,7 +25,7 @@ func TestReplicaThatReadsFasterThanTheTopicGrowsGoesLive(t *testing.T) {
 		busy, stop := context.WithCancel(t.Context())
 		defer stop()
 		go func() {
-			for i := 0; sleep(busy, 100*time.Millisecond); i++ {
+			for i := 0; elapse(busy, 100*time.Millisecond); i++ {
 				log.store(broadcast.Record{Action: broadcast.Add, IDs: []string{fmt.Sprint(i)}})
 			}
 		}()
@@ -172,10 +172,10 @@ func TestErrorsDoNotGrowOverRepeatedFailures(t *testing.T) {
 
 func TestCapacityThatMemoryCannotHoldIsRefused(t *testing.T) {
 	err := Config{Capacity: maxCapacity}.checkCapacity(512 * mebibyte)
-	if want := "needs 35604 MiB, and this machine or container has 512 MiB; about 7064090 IDs"; err == nil || !strings.Contains(err.Error(), want) {
+	if want := "needs 35604 MiB, and this machine or container has 512 MiB; about 6710886 IDs"; err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want %q", err, want)
 	}
-	for capacity, warned := range map[int]bool{7_064_090: false, 10_000_000: true} {
+	for capacity, warned := range map[int]bool{6_710_886: false, 10_000_000: true} {
 		var book strings.Builder
 		err := Config{Capacity: capacity, Logger: zerolog.New(&book)}.checkCapacity(512 * mebibyte)
 		if err != nil || strings.Contains(book.String(), "GOMEMLIMIT") != warned {
@@ -185,4 +185,44 @@ func TestCapacityThatMemoryCannotHoldIsRefused(t *testing.T) {
 	if limit := memoryLimit(); limit < mebibyte || limit == math.MaxInt64 {
 		t.Errorf("this machine has %d bytes", limit)
 	}
+}
+
+func TestStateShowsThatWritesFailUntilTheyWorkAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := newFakeTopic()
+		r := log.open(t, Config{})
+		log.set(func() { log.unwritable = true })
+		_, _ = r.Add(t.Context(), "a")
+		time.Sleep(10 * time.Minute)
+		during := r.Stats().State
+		log.set(func() { log.unwritable = false })
+		if time.Sleep(5 * time.Second); during != StateDisconnected || r.Stats().State != StateLive {
+			t.Errorf("it was %s, and with no further call became %s", during, r.Stats().State)
+		}
+	})
+}
+
+// Acks come before the reader does. The failing replica must not always be first to claim again.
+func TestWorkThatFailsOnOneReplicaSoonRunsOnAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		log := newFakeTopic()
+		log.latency, log.readCost = time.Millisecond, time.Millisecond/2
+		failing, healthy := log.open(t, Config{}), log.open(t, Config{})
+		var retrying sync.WaitGroup
+		var failures int
+		retrying.Go(func() {
+			for err := errNoWork; err != nil; {
+				_, err = failing.Do(t.Context(), "a", func(context.Context) error {
+					failures++
+					time.Sleep(100 * time.Millisecond)
+					return errNoWork
+				})
+			}
+		})
+		time.Sleep(50 * time.Millisecond)
+		ran, err := healthy.Do(t.Context(), "a", func(context.Context) error { return nil })
+		if retrying.Wait(); !ran || err != nil || failures > 40 {
+			t.Errorf("got %v, %v after %d failures elsewhere", ran, err, failures)
+		}
+	})
 }

@@ -48,7 +48,7 @@ func (r *Repository) rebuild(life context.Context, reason error) *session {
 	pauses, since := newPauses(2*time.Second), time.Now()
 	for stateAfter(reason) != StateFailed {
 		r.cfg.Logger.Warn().Err(reason).Str("topic", r.cfg.Topic).Msg("rebuilding the cache")
-		if !sleep(life, pauses.NextBackOff()) {
+		if !elapse(life, pauses.NextBackOff()) {
 			return nil
 		}
 		s, err := r.startSession(life, life, time.Since(since) > recreateGrace)

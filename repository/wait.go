@@ -42,6 +42,9 @@ func (r *Repository) sleepOn(ctx context.Context, k *protocol.Call, limit time.D
 			return err
 		}
 	}
+	if k.Err() == nil {
+		r.writeFault = nil
+	}
 	return k.Err()
 }
 

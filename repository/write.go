@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/protocol"
 )
 
 // write publishes through one producer after another. A producer cannot give up one
@@ -29,10 +30,12 @@ func (r *Repository) write(ctx context.Context, log stateLog, w logWriter) error
 		r.cfg.Logger.Warn().Err(errors.Join(reason, w.Close())).Str("topic", r.cfg.Topic).Msg("replacing the producer")
 
 		for err := reason; err != nil; {
-			if errors.Is(err, broadcast.ErrBroken) || !sleep(ctx, pauses.NextBackOff()) {
+			if errors.Is(err, broadcast.ErrBroken) || !elapse(ctx, pauses.NextBackOff()) {
 				return err
 			}
-			w, err = log.OpenWriter(ctx, r.acknowledge)
+			if w, err = log.OpenWriter(ctx, r.acknowledge); err != nil {
+				r.cfg.Logger.Info().Err(err).Str("topic", r.cfg.Topic).Msg("cannot open a producer yet")
+			}
 		}
 		signal(r.leasesDue)
 	}
@@ -41,8 +44,8 @@ func (r *Repository) write(ctx context.Context, log stateLog, w logWriter) error
 // publish is the only writer, which keeps each partition's records in the order
 // of their tokens. It returns why the producer can serve no longer.
 func (r *Repository) publish(ctx context.Context, w logWriter) error {
-	overdueCheck := time.NewTicker(max(time.Millisecond, min(r.cfg.Timeout/4, time.Second)))
-	defer overdueCheck.Stop()
+	tick := time.NewTicker(max(time.Millisecond, min(r.cfg.Timeout/4, protocol.FlushPatience)))
+	defer tick.Stop()
 	for records := []broadcast.Record(nil); ; clear(records) {
 		r.mu.Lock()
 		records = r.core.Flush(records[:0], w.MaxPayload(), r.now())
@@ -56,7 +59,7 @@ func (r *Repository) publish(ctx context.Context, w logWriter) error {
 		}
 		select {
 		case <-r.flushDue:
-		case <-overdueCheck.C:
+		case <-tick.C:
 			if r.overdue() {
 				return fmt.Errorf("a record was not acknowledged in %v: %w", r.cfg.Timeout, context.DeadlineExceeded)
 			}
@@ -79,7 +82,6 @@ func (r *Repository) overdue() bool {
 func (r *Repository) acknowledge(acks []broadcast.Ack) {
 	r.mu.Lock()
 	defer r.unlock()
-	r.writeFault = nil
 	now := r.now()
 	for _, ack := range acks {
 		r.core.Ack(ack.Partition, ack.Seq, ack.Offset, now)

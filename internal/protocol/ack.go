@@ -58,9 +58,11 @@ func (c *Replica) applyAcked(partition int32, now time.Duration) {
 
 // needsReading reports whether the read-back would tell more than the ack, which has
 // no timestamp. A marker is written to try the reader and to show the log's clock,
-// and whether an earlier add has expired goes by the stamp.
+// and whether an earlier add has expired goes by the stamp. A release waits so that
+// we learn of it no sooner than rivals do, or we would always be first to claim again.
 func (c *Replica) needsReading(s *sentRecord) bool {
-	return s.writes[0].action == record.Marker ||
+	action := s.writes[0].action
+	return action == record.Marker || action == record.Release ||
 		c.cfg.TTL > 0 && slices.ContainsFunc(s.writes, func(o *write) bool { return o.watch != nil && o.watch.present })
 }
 

@@ -62,7 +62,6 @@ func (c *Replica) applyAdd(s subject, e window.Entry) {
 		c.dropWinUnlessHeld(victim)
 	}
 	c.leases.byID.delete(s.key)
-	c.noteStored(s.key)
 	w := s.watch
 	if w == nil {
 		return

@@ -115,8 +115,10 @@ func (c *Replica) applyIDs(r *record.Record, own []*write, now time.Duration) {
 		}
 		switch r.Action {
 		case record.Add:
+			c.endCare(s.key, r)
 			c.applyAdd(s, window.Entry{Added: at, Partition: r.Partition})
 		case record.Remove:
+			c.endCare(s.key, r)
 			c.applyRemove(s, at)
 		default:
 			c.applyLease(s, r, now)

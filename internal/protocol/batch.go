@@ -155,7 +155,8 @@ func (c *Replica) Collect(b *LeaseBatch, claim *Call, claimedAt, now time.Durati
 	for n, i := range b.claimed {
 		o := &claim.writes[n]
 		wanted := c.needsClaim(b, i, now)
-		if stopped = stopped || wanted && !o.result; !stopped {
+		stopped = stopped || wanted && !o.result
+		if !stopped {
 			b.next = i + 1
 		}
 		if wanted && !stopped {
@@ -167,7 +168,8 @@ func (c *Replica) Collect(b *LeaseBatch, claim *Call, claimedAt, now time.Durati
 		}
 		c.endTurn(o.watch, b)
 	}
-	if b.setbacks++; b.next > before {
+	b.setbacks++
+	if b.next > before {
 		b.setbacks = 0
 	}
 	if len(positions) == 0 {

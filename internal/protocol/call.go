@@ -13,6 +13,8 @@ type Call struct {
 	epoch      int
 	// owner rides on the call's marker.
 	owner *record.Owner
+	// held is set in the call that ends these leases.
+	held *HeldLeases
 
 	// asleep is set while the caller waits for open to reach 0.
 	asleep bool
@@ -34,9 +36,11 @@ type write struct {
 	claim uint64
 	// generation is the watch's at the time of the win.
 	generation uint32
-	action     record.Action
-	state      writeState
-	result     bool
+	// position is that in its batch of the work that an add follows.
+	position int32
+	action   record.Action
+	state    writeState
+	result   bool
 }
 
 type writeState uint8
@@ -134,8 +138,16 @@ func (c *Replica) retire(o *write) {
 	}
 }
 
-func (c *Replica) fail(k *Call, reason error) {
-	if k.err == nil && !k.left {
+// fail tells a write's caller that it may not be stored.
+func (c *Replica) fail(o *write, reason error) {
+	k := o.call
+	if k.left {
+		return
+	}
+	if k.held != nil && o.action == record.Add {
+		c.keepUnstored(o)
+	}
+	if k.err == nil {
 		k.err = reason
 		c.wakeups = append(c.wakeups, k.wake)
 	}

@@ -18,15 +18,21 @@ func (c *Replica) Trusted(now time.Duration) bool {
 	return c.following && !c.cfg.Strict && now < c.currentAsOf+TrustPeriod
 }
 
-// CatchingUp reports whether the writes under way lack only the reader, and it is
-// on its way: wherever one waits, the oldest is acknowledged and a record came lately.
-func (c *Replica) CatchingUp(now, patience time.Duration) bool {
+// CatchingUp reports whether the reader is on its way to the writes that wait for it,
+// and no partition is stuck, with an old write that is unacknowledged or no record of late.
+func (c *Replica) CatchingUp(now, patience time.Duration) (advancing bool) {
 	for i := range c.partitions {
 		p := &c.partitions[i]
 		oldest := slices.IndexFunc(p.sent, func(s sentRecord) bool { return !s.failed })
-		if oldest >= 0 && (!p.sent[oldest].acked || now-p.readAt >= patience) || oldest < 0 && len(p.queue) > 0 {
+		if oldest < 0 {
+			continue
+		}
+		recent := now-p.sent[oldest].sentAt < patience/2
+		if now-p.readAt < patience && (recent || p.sent[oldest].acked) {
+			advancing = true
+		} else if !recent {
 			return false
 		}
 	}
-	return c.pending > 0
+	return advancing
 }

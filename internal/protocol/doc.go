@@ -22,8 +22,8 @@
 //	do-1       wait for a live lease, then claim            ClaimNext, contested
 //	do-2       a claim wins if no rival came first          judgeClaim
 //	do-3       a rival's lease ages while we are current    applyLease, ConfirmLeases
-//	do-4       the holder's term runs on its own clock      Renew, EndRenewal, Collect
-//	do-5       finished work is stored, and not run again   MarkDone, EndSettlement, ResendUnstored
+//	do-4       the holder's term runs on its own clock      RenewalDue, EndRenewal, Collect
+//	do-5       finished work is stored, and not run again   keepUnstored, ResendUnstored, endCare
 //	do-6       a batch holds nothing while it waits         Collect
 //	do-7       callers of one replica take turns            EndWork, InheritLease
 //	do-8       leases need a compaction lag                 HidesLeases
@@ -35,4 +35,9 @@
 //	change-2   a topic that changed is read anew            Interrupt, Reset
 //	change-3   added partitions move no ID                  applyRecord
 //	change-4   an unreadable record is skipped              applyRecord
+//
+// What takes waiting is done by package repository: the pause after a lost claim and
+// the refusal of do-8 (claim.go, do.go), the sync of current-1 (sync.go), and the
+// cancelling of work (renewer.go, session.go). Package broadcast notices the changes
+// of change-2, and record.Decode a newer format.
 package protocol

@@ -20,7 +20,7 @@ func (c *Replica) applyGap(partition int32, now time.Duration) {
 // drops an add in favour of a later one, so the next add of that ID may be from a
 // rival that lost to ours.
 func (c *Replica) failAtGap(p *partition) {
-	p.undecidedAdds(func(o *write, _ uint64) {
+	undecidedAdds(p.sent, func(o *write, _ uint64) {
 		if !o.watch.present && o.watch.hidden == nil {
 			o.watch.hidden = o
 		}

@@ -14,6 +14,8 @@ type HeldLeases struct {
 	claims    []uint64
 	// settlement has a write for each position: its add, or else its release.
 	settlement *Call
+	// afterSeq is below the Seq of every add that follows this work.
+	afterSeq uint64
 	// hint is where the next finished position is likely to be.
 	hint int
 
@@ -30,9 +32,9 @@ type HeldLeases struct {
 func (c *Replica) hold(b *LeaseBatch, positions []int, claims []uint64, claimedAt time.Duration) *HeldLeases {
 	h := &HeldLeases{
 		batch: b, positions: positions, claims: claims, settlement: c.newCall(len(positions)),
-		claimedAt: claimedAt, renewedAt: claimedAt, term: c.cfg.LeaseTerm,
+		claimedAt: claimedAt, renewedAt: claimedAt, term: c.cfg.LeaseTerm, afterSeq: c.seq,
 	}
-	h.settlement.endsLeases = true
+	h.settlement.endsLeases, h.settlement.held = true, h
 	return h
 }
 
@@ -54,9 +56,9 @@ func (c *Replica) Renew(h *HeldLeases, now time.Duration) *Call {
 		return nil
 	}
 	renewal := c.newCall(len(h.positions))
-	for n := range h.positions {
-		// An add that failed goes out again only when the work returns.
-		if state := h.settlement.writes[n].state; state == idle || state == inDoubt {
+	for n, position := range h.positions {
+		// An add that has failed needs its lease until it is sent again.
+		if state := h.settlement.writes[n].state; (state == idle || state == inDoubt) && h.batch.outcomes[position] != Done {
 			c.submitFor(h, n, record.Renew, &renewal.writes[n])
 		}
 	}
@@ -87,7 +89,11 @@ func (c *Replica) MarkDone(h *HeldLeases, position int) {
 		return
 	}
 	h.hint, h.anyDone, h.batch.outcomes[position] = n+1, true, Unstored
-	c.submitFor(h, n, record.Add, &h.settlement.writes[n])
+	o := &h.settlement.writes[n]
+	o.position = int32(position)
+	if c.submitFor(h, n, record.Add, o); o.state != underWay { // the cache is being rebuilt
+		c.keepUnstored(o)
+	}
 }
 
 // EndWork gives up the leases whose work is not done: to the next caller here that
@@ -133,7 +139,7 @@ func (c *Replica) EndSettlement(h *HeldLeases) {
 		case o.state == applied:
 			h.batch.outcomes[position] = Done
 		default:
-			c.keepUnstored(w.key, unstoredAdd{o, h.batch, position})
+			c.keepUnstored(o)
 			c.endTurn(w, h.batch)
 		}
 	}

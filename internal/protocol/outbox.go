@@ -17,6 +17,8 @@ const (
 	// the meantime gathers and leaves together, so that callers share round trips
 	// with no timer to slow a lone one.
 	maxFlushes = 2
+	// FlushPatience is how long writes gather behind a slow reader. Flush is due at least this often.
+	FlushPatience = 250 * time.Millisecond
 )
 
 // outbox accounts for this replica's writes from submission until they are applied.
@@ -84,7 +86,7 @@ func (c *Replica) Flush(records []record.Record, maxPayload int, now time.Durati
 	c.due = false
 	for i := range c.partitions {
 		p := &c.partitions[i]
-		if len(p.queue) == 0 || p.flushes >= maxFlushes {
+		if len(p.queue) == 0 || p.flushes >= maxFlushes && !p.awaitsReader(now) {
 			continue
 		}
 		writes := c.takeQueue(p)
@@ -101,17 +103,26 @@ func (c *Replica) Flush(records []record.Record, maxPayload int, now time.Durati
 			s := sentRecord{seq: c.seq, writes: writes[:n], ids: ids[:n], sentAt: now, offset: -1,
 				producer: c.counts.ProducersReplaced, endsFlush: n == len(writes)}
 			for _, o := range s.writes {
-				if o.call.sent = true; o.action == record.Claim {
+				o.call.sent = true
+				if o.action == record.Claim {
 					o.claim = s.seq
 				}
 			}
 			records, p.sent = append(records, c.recordOf(int32(i), &s)), append(p.sent, s)
-			if writes, ids = writes[n:], ids[n:]; s.endsFlush {
+			writes, ids = writes[n:], ids[n:]
+			if s.endsFlush {
 				p.flushes++
 			}
 		}
 	}
 	return records
+}
+
+// awaitsReader reports whether all that was sent is stored, and has been for a while.
+// More may then go out, or a reader that is stuck would keep finished work from the log.
+func (p *partition) awaitsReader(now time.Duration) bool {
+	newest := &p.sent[len(p.sent)-1]
+	return (newest.acked || newest.dropped) && now-newest.sentAt >= FlushPatience
 }
 
 // takeQueue empties a queue, and puts together the writes that can share a record.

@@ -18,7 +18,6 @@ func (c *Replica) StartRemove(ids []string, keys []window.Key) *Call {
 func (c *Replica) applyRemove(s subject, at window.Stamp) {
 	c.window.Remove(s.key)
 	c.unreportedWins.take(s.key)
-	c.noteStored(s.key)
 	if s.own != nil {
 		s.own.result = c.holds(s.watch, at)
 	}
@@ -37,6 +36,11 @@ func (c *Replica) applyClear(r *record.Record) {
 	for _, w := range c.watches.all {
 		if all || w.entry.Partition == r.Partition {
 			c.markAbsent(w)
+		}
+	}
+	for key, add := range c.unstored {
+		if all || record.HomePartition(add.first.id, c.hashPartitions) == r.Partition {
+			c.endCare(key, r)
 		}
 	}
 	for key := range c.unreportedWins {

@@ -14,13 +14,13 @@ const lateArrival = time.Minute
 
 // sentRecord is a record that was sent and is not yet applied.
 type sentRecord struct {
-	seq    uint64
-	writes []*write
-	ids    []string
-	// sentAt is, in a late record, when it was overtaken.
-	sentAt time.Duration
+	seq                 uint64
+	writes              []*write
+	ids                 []string
+	sentAt, overtakenAt time.Duration
 	// offset is the ack's, or -1.
-	offset    int64
+	offset int64
+	// producer is how many had been replaced before the one that sent it.
 	producer  int64
 	endsFlush bool
 	acked     bool
@@ -57,7 +57,7 @@ func (c *Replica) takeSent(p *partition, r *record.Record) (s sentRecord) {
 	}
 	if i, found := findSent(p.late, r.Token.Seq); found && p.late[i].matches(r) {
 		s = p.late[i]
-		p.late, s.sentAt = slices.Delete(p.late, i, i+1), 0
+		p.late = slices.Delete(p.late, i, i+1)
 		c.doubtful -= len(s.writes)
 		return s
 	}
@@ -93,7 +93,7 @@ func (c *Replica) overtake(p *partition, sameProducer bool) {
 	for _, o := range s.writes {
 		o.unhide()
 	}
-	s.sentAt = p.readAt
+	s.overtakenAt = p.readAt
 	p.late = append(p.late, s)
 }
 
@@ -116,7 +116,7 @@ func (c *Replica) failRecord(p *partition, s *sentRecord, reason error) {
 	c.doubtful += len(s.writes)
 	for _, o := range s.writes {
 		o.state = inDoubt
-		c.fail(o.call, reason)
+		c.fail(o, reason)
 		c.endCandidacy(o)
 	}
 }
@@ -141,7 +141,7 @@ func (c *Replica) trimDoubtful(p *partition) {
 
 func (c *Replica) sweepLate() {
 	for i := range c.partitions {
-		for p := &c.partitions[i]; len(p.late) > 0 && p.late[0].sentAt+lateArrival < c.currentAsOf; {
+		for p := &c.partitions[i]; len(p.late) > 0 && p.late[0].overtakenAt+lateArrival < c.currentAsOf; {
 			c.forget(shift(&p.late))
 		}
 	}
@@ -194,7 +194,7 @@ func (c *Replica) failPending(reason error) {
 		c.failSent(p, reason)
 		for _, o := range p.queue {
 			c.pending--
-			c.fail(o.call, reason)
+			c.fail(o, reason)
 			c.retire(o)
 		}
 		p.queue = nil

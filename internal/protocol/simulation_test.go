@@ -38,7 +38,7 @@ const (
 	omitLateRenewal   omission = "a late renewal is void"
 	omitRelease       omission = "failed work is released and not added"
 	omitAckOrder      omission = "an ack that is ahead of the reader waits"
-	omitTurns         omission = "a failed lease goes to one waiter"
+	omitTurns         omission = "a lease that is passed on is not released"
 	omitCompactionLag omission = "compaction lags by twice the longest term"
 )
 

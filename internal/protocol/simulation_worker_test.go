@@ -65,14 +65,10 @@ func (w *simWorker) claimNext(s *simulation, r *simReplica) {
 	if s.omit == omitWaiting {
 		r.leases.byID = table[leaseSet]{}
 	}
-	passed := w.batch.slots[w.batch.next].watch.waiting
-	var lease *passedLease
-	if passed != nil {
-		lease = passed.passed
-	}
 	if w.held, w.worked = r.InheritLease(w.batch, s.now), 0; w.held != nil {
 		if s.omit == omitTurns {
-			passed.passed = lease
+			slot := w.batch.slots[w.held.positions[0]]
+			r.submitUnattended(record.Release, slot.id, w.held.claims[0], slot.watch.share())
 		}
 		w.checkAlone(s)
 		return

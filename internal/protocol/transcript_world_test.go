@@ -57,7 +57,10 @@ func (w *world) run(words []string) {
 		for _, id := range args[1:] {
 			w.store(record.Record{Action: action, IDs: []string{id}, Partition: record.HomePartition(id, int32(len(w.log)))})
 		}
-	case "transaction": // a transaction's marker, which takes an offset
+	case "transaction": // [times=1]: a transaction's marker, which takes an offset
+		for range w.number(args, "times", 1) - 1 {
+			w.log[0] = append(w.log[0], record.Record{Action: record.Gap, Offset: int64(len(w.log[0]))})
+		}
 		w.store(record.Record{Action: record.Gap})
 	case "compact": // keep only the last add of each ID
 		w.compact()
@@ -142,7 +145,7 @@ func (w *world) replay(n *host) {
 		ends[p] = int64(len(log))
 	}
 	n.SetTopic(w.topic)
-	plan := n.PlanReplay(starts, ends, starts, starts)
+	plan := n.PlanReplay(starts, ends, starts, ends)
 	for again := true; again; again = plan.Widen(n.Replica) {
 		n.Reset(plan.From, logStart.Add(w.now), w.now)
 		n.next = slices.Clone(plan.From)

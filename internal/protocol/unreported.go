@@ -1,6 +1,8 @@
 package protocol
 
 import (
+	"slices"
+
 	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/internal/window"
 )
@@ -29,17 +31,19 @@ func (c *Replica) GiveUpAdd(k *Call) {
 // reviewWin looks at an add before it is applied. One that finds its ID absent
 // ends an old win, and may stand for one that no call can see.
 func (c *Replica) reviewWin(s subject, at window.Stamp) {
-	w := s.watch
-	hidden := w != nil && w.hidden != nil
-	switch {
-	case len(c.unreportedWins) == 0 && !hidden && !s.carried:
-	case hidden && w.hidden == s.own: // it was not in the gap, so it gets a verdict
-		w.hidden = nil
+	hidden := s.watch != nil && s.watch.hidden != nil
+	if hidden && s.watch.hidden == s.own { // it was not in the gap, so it gets a verdict
+		s.watch.hidden = nil
 		c.unreportedWins.take(s.key)
-	case c.seenAt(s, at):
-	case hidden, s.carried:
+		return
+	}
+	mayBeOurs := hidden || s.carried
+	if !mayBeOurs && len(c.unreportedWins) == 0 || c.seenAt(s, at) {
+		return
+	}
+	if mayBeOurs {
 		c.unreportedWins.add(s.key)
-	default:
+	} else {
 		c.unreportedWins.take(s.key)
 	}
 }
@@ -70,7 +74,7 @@ func (c *Replica) CarryWins() {
 		c.carriedWins[key] = 0
 	}
 	for p := range c.partitions {
-		c.partitions[p].undecidedAdds(func(o *write, seq uint64) {
+		undecidedAdds(slices.Concat(c.partitions[p].late, c.partitions[p].sent), func(o *write, seq uint64) {
 			if _, earlier := c.carriedWins[o.watch.key]; !earlier {
 				c.carriedWins[o.watch.key] = seq
 			}
@@ -87,8 +91,8 @@ func (c *Replica) carries(key window.Key, token record.Token) bool {
 }
 
 // undecidedAdds visits, in the order sent, the adds that await a verdict.
-func (p *partition) undecidedAdds(visit func(o *write, seq uint64)) {
-	for _, s := range p.sent {
+func undecidedAdds(sent []sentRecord, visit func(o *write, seq uint64)) {
+	for _, s := range sent {
 		for _, o := range s.writes {
 			if o.action == record.Add && !o.call.endsLeases {
 				visit(o, s.seq)

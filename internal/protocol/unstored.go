@@ -11,9 +11,7 @@ const maxUnstored = 1 << 16
 // unstoredAdd is the add of work that is done. It outlasts its caller, its producer
 // and a rebuild, since giving it up would have the work run again.
 type unstoredAdd struct {
-	lastTry  *write
-	batch    *LeaseBatch
-	position int
+	first, lastTry *write
 }
 
 // AllStored reports whether none of the batch's adds is left in the replica's care.
@@ -21,25 +19,35 @@ func (b *LeaseBatch) AllStored() bool {
 	return b.unstored == 0
 }
 
-func (c *Replica) keepUnstored(key window.Key, add unstoredAdd) {
-	add.batch.unstored++
-	c.unstored[key] = add
+// keepUnstored takes the add of finished work into the replica's care, once.
+func (c *Replica) keepUnstored(o *write) {
+	b := o.call.held.batch
+	key := b.slots[o.position].watch.key
+	if b.outcomes[o.position] == Unstored && c.unstored[key].first != o {
+		b.unstored++
+		c.unstored[key] = unstoredAdd{o, o}
+	}
 }
 
 func (c *Replica) isUnstored(key window.Key) bool {
-	return len(c.unstored) > 0 && c.unstored[key].batch != nil
+	return len(c.unstored) > 0 && c.unstored[key].first != nil
 }
 
-// noteStored ends the care of an ID of which an add or a remove was applied. Sent
-// again, its add would undo the remove. A replay's records may be older than the work.
-func (c *Replica) noteStored(key window.Key) {
-	if !c.isUnstored(key) || !c.following {
+// endCare gives up an unstored add for a record that adds, removes or clears its ID.
+// Sent again, it would undo a remove. Of a replay's records only that add itself
+// counts, as the others may be older than the work.
+func (c *Replica) endCare(key window.Key, r *record.Record) {
+	if !c.isUnstored(key) {
 		return
 	}
-	add := c.unstored[key]
+	first := c.unstored[key].first
+	held := first.call.held
+	if own := r.Action == record.Add && r.Token.Writer == c.cfg.Writer && r.Token.Seq > held.afterSeq; !own && !c.following {
+		return
+	}
 	delete(c.unstored, key)
-	if b := add.batch; b.outcomes != nil {
-		b.outcomes[add.position] = Done
+	if b := held.batch; b.outcomes != nil {
+		b.outcomes[first.position] = Done
 		if b.unstored--; b.unstored == 0 {
 			c.wakeups = append(c.wakeups, b.wake)
 		}
@@ -49,10 +57,34 @@ func (c *Replica) noteStored(key window.Key) {
 // ResendUnstored submits anew the adds that have failed. It should follow a marker's
 // round trip, so that those which were stored after all have been read.
 func (c *Replica) ResendUnstored() {
+	if len(c.unstored) == 0 {
+		return
+	}
+	removing, clearing := c.removalsUnderWay()
 	for key, add := range c.unstored {
-		if add.lastTry.state != underWay && c.pending < MaxPending {
-			add.lastTry = c.submitUnattended(record.Add, add.lastTry.id, 0, c.watch(key))
+		if add.lastTry.state != underWay && c.pending < MaxPending && !clearing && !removing.has(key) {
+			add.lastTry = c.submitUnattended(record.Add, add.first.id, 0, c.watch(key))
 			c.unstored[key] = add
 		}
 	}
+}
+
+// removalsUnderWay finds the writes that an add sent now would land behind, and undo.
+func (c *Replica) removalsUnderWay() (removing keySet, clearing bool) {
+	removing = keySet{}
+	note := func(writes []*write) {
+		for _, o := range writes {
+			if o.state == underWay && o.action == record.Remove {
+				removing.add(o.watch.key)
+			}
+			clearing = clearing || o.state == underWay && o.action == record.Clear
+		}
+	}
+	for _, p := range c.partitions {
+		note(p.queue)
+		for _, s := range p.sent {
+			note(s.writes)
+		}
+	}
+	return removing, clearing
 }
