@@ -36,7 +36,7 @@ func (c Config) checkCapacity(limit int64) error {
 		return fmt.Errorf("a capacity of %d needs %d MiB, and this machine or container has %d MiB; about %d IDs would fit with room to run",
 			c.Capacity, needed/mebibyte, limit/mebibyte, limit/residentBytes)
 	}
-	if 2*needed > limit/10*9 {
+	if 2*needed >= limit {
 		c.Logger.Warn().Int("capacity", c.Capacity).Int64("cache_mib", needed/mebibyte).Int64("memory_mib", limit/mebibyte).
 			Msg("the cache takes over half of the memory, and Go lets garbage grow as large; set GOMEMLIMIT or lower the capacity")
 	}

@@ -3,7 +3,6 @@ package protocol
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/internal/window"
@@ -26,7 +25,7 @@ func (a *simAdder) step(s *simulation, r *simReplica) {
 		if a.tried == nil {
 			a.tried = map[string]bool{}
 		}
-		a.id = fmt.Sprint("added", int(s.now/(10*time.Second))+s.rng.IntN(2))
+		a.id = fmt.Sprint("added", int(s.now/(50*s.pace))+s.rng.IntN(2))
 		a.appliedAtStart = r.partitions[record.HomePartition(a.id, simPartitions)].next
 		a.clean, a.tried[a.id] = !a.tried[a.id], true
 		a.call = r.StartAdd([]string{a.id}, []window.Key{r.cfg.Hasher.Key(a.id)}, s.now)

@@ -43,10 +43,12 @@ const (
 )
 
 type simulation struct {
-	rng      *rand.Rand
-	omit     omission
-	calm     bool
-	now      time.Duration
+	rng  *rand.Rand
+	omit omission
+	calm bool
+	now  time.Duration
+	// pace is the longest step. At a slow one terms run out, and at a quick one leases are passed on.
+	pace     time.Duration
 	log      [simPartitions][]simRecord
 	replicas []*simReplica
 	writers  uint64
@@ -73,13 +75,14 @@ type simReplica struct {
 
 func simulate(seed uint64, omit omission) error {
 	s := &simulation{rng: rand.New(rand.NewPCG(seed, 0)), omit: omit, worked: map[string]bool{}}
+	s.pace = []time.Duration{200 * time.Millisecond, 20 * time.Millisecond}[seed%2]
 	s.replicas = []*simReplica{s.boot(), s.boot(), s.boot()}
 	for range simSteps {
 		s.step()
 	}
 	s.calm = true
 	for steps := 0; s.failure == nil && s.busy(); steps++ {
-		if s.step(); steps > 100*simSteps {
+		if s.step(); steps > 1000*simSteps {
 			return errors.New("batches never end")
 		}
 	}
@@ -136,14 +139,14 @@ func (s *simulation) pass(d time.Duration) {
 }
 
 func (s *simulation) step() {
-	s.pass(time.Duration(s.rng.IntN(200)) * time.Millisecond)
+	s.pass(time.Duration(s.rng.Int64N(int64(s.pace))))
 	i := s.rng.IntN(len(s.replicas))
 	r := s.replicas[i]
 	switch {
 	case s.chance(60):
-		s.pass(time.Duration(s.rng.Int64N(int64(simTerm / 2))))
+		s.pass(time.Duration(s.rng.Int64N(int64(75 * s.pace))))
 	case s.chance(80):
-		r.stallUntil = s.now + time.Duration(s.rng.Int64N(int64(3*simTerm/2)))
+		r.stallUntil = s.now + time.Duration(s.rng.Int64N(int64(225*s.pace)))
 	case s.chance(200):
 		s.replicas[i] = s.boot()
 	case s.chance(15):

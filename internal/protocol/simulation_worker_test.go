@@ -48,7 +48,7 @@ func (w *simWorker) start(s *simulation, r *simReplica) {
 	// A few IDs are in play at a time, so that jobs collide.
 	ids := make([]string, 1+s.rng.IntN(3))
 	for i := range ids {
-		ids[i] = fmt.Sprint(int(s.now/time.Minute) + s.rng.IntN(3))
+		ids[i] = fmt.Sprint(int(s.now/(300*s.pace)) + s.rng.IntN(3))
 	}
 	keys := r.cfg.Hasher.Keys(ids)
 	*w = simWorker{ids: ids, batch: r.StartBatch(ids, keys, make([]Outcome, len(ids)), 0)}
