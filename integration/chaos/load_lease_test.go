@@ -111,7 +111,8 @@ func (r *replica) consume(ctx context.Context, leases *repository.Repository) er
 	dice := r.random(leaseTopic(), jobWorkers+twinWorkers)
 	target := func(ctx context.Context, _ string, _ any, _ map[string]string) error {
 		mu.Lock()
-		takes, fails := within(dice, 0, 2*time.Millisecond), dice.IntN(200) == 0
+		// Most take no time: the consumer sizes its batches by that, and must catch up after each fault.
+		takes, fails := max(0, within(dice, -28*time.Millisecond, 4*time.Millisecond)), dice.IntN(200) == 0
 		mu.Unlock()
 		round := ctx.Value(roundKey{}).(round)
 		return round.work(ctx, round.lease, keyOf(consumer.RecordFrom(ctx).ID()), takes, fails)
