@@ -42,6 +42,10 @@ func (s *session) assign(assigned []kafka.TopicPartition, cooperative bool) erro
 	if err != nil {
 		return err
 	}
+	// Commits that name the old cluster would pass for translated ones, whatever was dropped before them.
+	if s.clusterID != "" && s.lookUpClusterID() != s.clusterID {
+		return errors.New("the brokers' addresses now lead to another cluster")
+	}
 	starts, partitions := make([]kafka.TopicPartition, len(stored)), make([]*partition, len(stored))
 	for i, offset := range stored {
 		id, known := s.topicIDs[*offset.Topic]

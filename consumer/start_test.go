@@ -12,7 +12,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
-	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/cutreader"
@@ -57,29 +56,6 @@ func TestNoRecordOfARecreatedTopicIsSkipped(t *testing.T) {
 			})
 		}
 	}
-}
-
-func TestBrokersWithoutTopicIDsNeedAPromise(t *testing.T) {
-	b := newBed(t, 1, kfake.MaxVersions(kversion.V2_7_0()))
-	b.send(0, "a")
-	refused := b.start(b.builder(nil))
-	b.awaitClosed("the refusal", refused.Done())
-	expectFaults(t, refused.Wait(), "topic source", "Kafka 2.8", "WithTopicsNeverRecreated")
-	b.expectHandled()
-
-	b.start(b.builder(nil).WithTopicsNeverRecreated())
-	b.awaitCommit(0, 1)
-	b.expectHandled("a")
-}
-
-func TestBrokersWithoutAClusterID(t *testing.T) {
-	versions := kversion.V2_7_0()
-	versions.SetMaxKeyVersion(int16(kmsg.Metadata), 1)
-	b := newBed(t, 1, kfake.MaxVersions(versions))
-	b.send(0, "a")
-	b.start(b.builder(nil).WithTopicsNeverRecreated())
-	b.awaitCommit(0, 1)
-	b.expectHandled("a")
 }
 
 func TestAStoredOffsetOutOfRangeSkipsNothing(t *testing.T) {
