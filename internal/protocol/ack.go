@@ -19,21 +19,15 @@ type ackedRecord struct {
 }
 
 // Ack takes the news that a record is committed, at an offset that is -1 if not known.
-// That goes for all that its producer sent to the partition before it, too.
 func (c *Replica) Ack(partition int32, seq uint64, offset int64, now time.Duration) {
 	if int(partition) >= len(c.partitions) { // from a producer that would not close
 		return
 	}
 	sent := c.partitions[partition].sent
-	last, found := findSent(sent, seq)
-	if !found {
-		return
+	if i, found := findSent(sent, seq); found {
+		sent[i].acked, sent[i].offset = true, offset
+		c.applyAcked(partition, now)
 	}
-	sent[last].offset = offset
-	for i := last; i >= 0 && !sent[i].acked && sent[i].producer == sent[last].producer; i-- {
-		sent[i].acked = true
-	}
-	c.applyAcked(partition, now)
 }
 
 // applyAcked applies this replica's records that are committed at the very next
