@@ -21,6 +21,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 	"github.com/twmb/franz-go/pkg/sasl"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/seenlog/seenlog/internal/driver"
 	"github.com/seenlog/seenlog/oauth"
@@ -200,7 +201,7 @@ func TestATokenServesForHalfItsLife(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var calls atomic.Int32
 		var down atomic.Bool
-		held := tokens{source: func(context.Context) (oauth.Token, error) {
+		held := tokens{fetching: semaphore.NewWeighted(1), source: func(context.Context) (oauth.Token, error) {
 			if down.Load() {
 				return oauth.Token{}, errors.New("down")
 			}
@@ -224,4 +225,18 @@ func TestATokenServesForHalfItsLife(t *testing.T) {
 		down.Store(false)
 		expect(0, "4")
 	})
+}
+
+func TestHangingTokenSourceHoldsUpNoOtherLogin(t *testing.T) {
+	held := tokens{fetching: semaphore.NewWeighted(1)}
+	held.fetching.TryAcquire(1) // as a call of the source does
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if _, err := held.get(ended); !errors.Is(err, context.Canceled) {
+		t.Errorf("without a token: got %v", err)
+	}
+	held.held.Store(&heldToken{Token: oauth.Token{Value: "valid", Expiry: time.Now().Add(time.Hour)}})
+	if token, err := held.get(t.Context()); token.Value != "valid" || err != nil {
+		t.Errorf("with a token that is due for renewal: got %q, %v", token.Value, err)
+	}
 }

@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/seenlog/seenlog/internal/driver"
 )
@@ -51,7 +52,7 @@ func (f *franz) Open(cfg driver.Config) (driver.Conn, error) {
 	}
 	s, _ := f.settings() // Check has passed
 	seeds := s.seedsFor(cfg)
-	tokens := &tokens{source: cfg.Token}
+	tokens := &tokens{source: cfg.Token, fetching: semaphore.NewWeighted(1)}
 	c := &conn{topic: cfg.Topic, health: newHealth(seeds, tokens), log: &logger{cfg.Logger, s.logger, tokens}}
 	c.options = slices.Concat(s.options, []kgo.Opt{kgo.SeedBrokers(seeds...), kgo.WithHooks(c.health)})
 	if cfg.Token != nil {

@@ -3,12 +3,12 @@ package franzgo
 import (
 	"context"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sasl"
 	bearer "github.com/twmb/franz-go/pkg/sasl/oauth"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/seenlog/seenlog/internal/driver"
 	"github.com/seenlog/seenlog/oauth"
@@ -18,7 +18,7 @@ import (
 // each connection and each time that a session runs out, and a source may be slow.
 type tokens struct {
 	source   oauth.Source
-	fetching sync.Mutex
+	fetching *semaphore.Weighted
 	held     atomic.Pointer[heldToken]
 }
 
@@ -41,8 +41,16 @@ func (t *tokens) mechanism() sasl.Mechanism {
 }
 
 func (t *tokens) get(ctx context.Context) (oauth.Token, error) {
-	t.fetching.Lock()
-	defer t.fetching.Unlock()
+	// A source that hangs must hold up neither a login that has a valid token, nor Close.
+	if !t.fetching.TryAcquire(1) {
+		if held := t.held.Load(); held != nil && time.Now().Before(held.Expiry) {
+			return held.Token, nil
+		}
+		if err := t.fetching.Acquire(ctx, 1); err != nil {
+			return oauth.Token{}, tokenError{err}
+		}
+	}
+	defer t.fetching.Release(1)
 	held := t.held.Load()
 	if held != nil && time.Now().Before(held.renewAt) {
 		return held.Token, nil
