@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/netip"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -188,6 +191,30 @@ func TestOffsetsAreAskedOfTheNewLeader(t *testing.T) {
 		_, err := topic.Ends(t.Context())
 		must(t, err)
 	}
+}
+
+// librdkafka has an error of its own for a topic none of whose partitions has a leader.
+func TestOffsetsWaitOutAnElection(t *testing.T) {
+	onEachDriver(t, func(r *rig) {
+		var answers atomic.Int32
+		id := r.cluster.TopicInfo("state").TopicID
+		r.cluster.ControlKey(kmsg.Metadata.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+			if answers.Add(1) > 12 {
+				return nil, nil, false
+			}
+			r.cluster.KeepControl()
+			address := netip.MustParseAddrPort(r.cluster.ListenAddrs()[0])
+			response := request.ResponseKind().(*kmsg.MetadataResponse)
+			response.Brokers = []kmsg.MetadataResponseBroker{{Host: address.Addr().String(), Port: int32(address.Port())}}
+			response.Topics = []kmsg.MetadataResponseTopic{{Topic: new("state"), TopicID: id}}
+			for p := range int32(2) {
+				response.Topics[0].Partitions = append(response.Topics[0].Partitions,
+					kmsg.MetadataResponseTopicPartition{Partition: p, Leader: -1, ErrorCode: kerr.LeaderNotAvailable.Code})
+			}
+			return response, nil, true
+		})
+		r.must(r.topic.CatchUp(r.Context()))
+	})
 }
 
 // A deposed leader that still answers would give old ends without an error.

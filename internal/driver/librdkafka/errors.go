@@ -27,7 +27,8 @@ func classify(err error) error {
 		kafka.ErrLeaderNotAvailable, kafka.ErrNotLeaderForPartition, kafka.ErrOffsetNotAvailable,
 		kafka.ErrUnknownTopic, kafka.ErrUnknownPartition, kafka.ErrUnknownTopicID,
 		kafka.ErrFencedLeaderEpoch, kafka.ErrUnknownLeaderEpoch, kafka.ErrNotController,
-		kafka.ErrReplicaNotAvailable, kafka.ErrBrokerNotAvailable, kafka.ErrKafkaStorageError:
+		kafka.ErrReplicaNotAvailable, kafka.ErrBrokerNotAvailable, kafka.ErrKafkaStorageError,
+		kafka.ErrNoent: // no partition has a leader
 		return driver.Classify(err, driver.ErrPassing)
 	}
 	return err
