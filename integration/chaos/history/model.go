@@ -121,7 +121,7 @@ func (f facts) step(c *call, current bool) []facts {
 	case c.result == False:
 		return f.addFalse(c)
 	default:
-		return []facts{f, f.landed(c)}
+		return append(f.landed(c), f)
 	}
 }
 
@@ -151,23 +151,21 @@ func (f facts) addFalse(c *call) []facts {
 }
 
 // landed is a failed Add whose record was stored. A gap can hide its win, or the rival that it lost to.
-func (f facts) landed(c *call) facts {
+func (f facts) landed(c *call) []facts {
 	hidden := c.hiddenFrom.has(c.replica)
 	if f.mayFind(c) {
 		if hidden || f.mayMiss(c) {
 			f.mayOwe |= c.replica
 		}
 		f.stamp.to = max(f.stamp.to, c.stamp.to)
-		return f
+		return []facts{f}
 	}
 	if f.present { // it has expired, and its wins with it
 		f = facts{}
 	}
 	won := facts{present: true, stamp: c.stamp, owes: c.replica, mayOwe: f.mayOwe}
-	if hidden {
-		return won.doubting(c.replica)
-	}
-	return won
+	// The gap need not have hidden anything, and may come only after the win was reported.
+	return append(only(won.doubting(c.replica), hidden), won)
 }
 
 func (f facts) doubting(replica replicaSet) facts {

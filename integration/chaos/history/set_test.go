@@ -69,6 +69,7 @@ func TestSetModel(t *testing.T) {
 		"no flag for a failed add that lost":        {op(b, Add, True, 0, 1), failed, op(a, Add, False, 3, 4)},
 		"a killed add had taken the flag":           {failed, seen, op(a, Add, Pending, 5, 5), op(a, Add, False, 6, 7)},
 		"a rebuild finds the win compacted":         {failed, seen, mishap(a, Rebuild, 5), op(a, Add, False, 6, 7)},
+		"a gap after the flag was taken":            {failed, seen, op(a, Add, True, 5, 6), mishap(a, Gap, 7)},
 		"a gap hides the win":                       {failed, seen, mishap(a, Gap, 5), op(a, Add, False, 6, 7)},
 		"a rebuild finds the rival compacted":       {failed, op(b, Add, True, 3, 4), mishap(a, Rebuild, 5), op(a, Add, True, 6, 7)},
 		"a gap hides the rival":                     {failed, op(b, Add, True, 3, 4), mishap(a, Gap, 5), op(a, Add, True, 6, 7)},
