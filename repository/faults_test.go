@@ -120,7 +120,7 @@ func TestWinThatWasNotReadBackInTimeGoesToTheNextAdd(t *testing.T) {
 }
 
 func TestWriteThatIsStoredButReportedAsFailedWinsOnce(t *testing.T) {
-	onEachDriver(t, func(t *testing.T, f faulty) {
+	onEachDriver(t, func(_ *testing.T, f faulty) {
 		r := f.open(repository.Config{})
 		f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.RequestTimedOut, Count: 2})
 		f.want(true, r.Add, "a")

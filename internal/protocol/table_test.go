@@ -15,7 +15,7 @@ func TestTableMatchesMap(t *testing.T) {
 	var got table[int]
 	want := map[window.Key]int{}
 	for step := range 30_000 {
-		key := window.Key{rng.Uint64N(4 * minBuckets), rng.Uint64N(3)}
+		key := window.Key{High: rng.Uint64N(4 * minBuckets), Low: rng.Uint64N(3)}
 		old, present := want[key]
 		if value := got.get(key); (value != nil) != present || present && *value != old {
 			t.Fatalf("seed %d, step %d: get is wrong", seed, step)

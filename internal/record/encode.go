@@ -50,7 +50,8 @@ func Encode(r *Record) (Message, error) {
 		m.Value = appendIDs(nil, r.IDs)
 	}
 
-	header := append(all[end:], formatVersion, byte(r.Action))
+	header := all[end:]
+	header = append(header, formatVersion, byte(r.Action))
 	header = binary.BigEndian.AppendUint64(header, r.Token.Writer)
 	header = binary.AppendUvarint(header, r.Token.Seq)
 	header = binary.AppendUvarint(header, uint64(r.HashPartitions))

@@ -41,11 +41,12 @@ func TestWindowMatchesAList(t *testing.T) {
 				list = without
 			case choice < 120:
 				if w.Touch(key, 0) {
-					list = append(without, list[i])
+					list = slices.Concat(without, list[i:i+1])
 				}
 			default:
 				victim, evicted := w.Put(key, Entry{step, partition})
-				if list = append(without, listed{key, Entry{step, partition}}); evicted != (len(list) > capacity) || evicted && victim != list[0].key {
+				list = slices.Concat(without, []listed{{key, Entry{step, partition}}})
+				if evicted != (len(list) > capacity) || evicted && victim != list[0].key {
 					t.Fatalf("seed %d, step %d: evicted %v, %v", seed, step, evicted, victim)
 				}
 				list = list[max(0, len(list)-capacity):]
