@@ -51,7 +51,7 @@ type Builder struct {
 func NewConsumer() *Builder {
 	return &Builder{settings: settings{
 		logger:         zerolog.Nop(),
-		decode:         decodeJSONOrBytes,
+		decode:         newJSONOrBytes(),
 		commitInterval: 5 * time.Second,
 		firstBackoff:   100 * time.Millisecond,
 		longestBackoff: 30 * time.Second,

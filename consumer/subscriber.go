@@ -3,10 +3,7 @@
 package consumer
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"unicode/utf8"
 )
 
 // Subscriber is a consumer's target. Calls for one partition come one at a time and in order;
@@ -36,16 +33,4 @@ type Subscription struct {
 	// Route picks the topic that the target sees; without it, that is Topic. key is empty when the
 	// record has none. An error counts as the target's.
 	Route func(kafkaTopic, key string, fields map[string]string, msg any) (string, error)
-}
-
-func decodeJSONOrBytes(_ string, value []byte) (any, error) {
-	// encoding/json accepts malformed UTF-8, and would replace it.
-	if !json.Valid(value) || !utf8.Valid(value) {
-		return value, nil
-	}
-	decoder := json.NewDecoder(bytes.NewReader(value))
-	decoder.UseNumber()
-	var msg any
-	err := decoder.Decode(&msg)
-	return msg, err
 }
