@@ -33,6 +33,7 @@ type conn struct {
 	*health
 	topic   string
 	options []kgo.Opt
+	opening *sync.Mutex
 	log     *logger
 	client  *kgo.Client
 
@@ -41,6 +42,8 @@ type conn struct {
 }
 
 func (c *conn) newClient(ctx context.Context, more ...kgo.Opt) (*kgo.Client, error) {
+	c.opening.Lock()
+	defer c.opening.Unlock()
 	client, err := kgo.NewClient(slices.Concat(c.options, more, []kgo.Opt{kgo.WithContext(ctx)})...)
 	if err != nil {
 		return nil, fmt.Errorf("bad franz-go options: %w", err)

@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -239,4 +240,19 @@ func TestHangingTokenSourceHoldsUpNoOtherLogin(t *testing.T) {
 	if token, err := held.get(t.Context()); token.Value != "valid" || err != nil {
 		t.Errorf("with a token that is due for renewal: got %q, %v", token.Value, err)
 	}
+}
+
+// This is for the race detector.
+func TestOneDriverOpensClientsAtOnce(t *testing.T) {
+	d := New(kgo.ProducerBatchCompression(kgo.Lz4Compression()))
+	var opening sync.WaitGroup
+	for range 8 {
+		opening.Go(func() {
+			c, err := d.Open(driver.Config{Brokers: []string{"127.0.0.1:1"}, Topic: "state"})
+			if err != nil || c.Close() != nil {
+				t.Errorf("cannot open and close: %v", err)
+			}
+		})
+	}
+	opening.Wait()
 }

@@ -22,11 +22,13 @@ import (
 // New returns a driver whose clients all get these options.
 func New(options ...kgo.Opt) driver.Driver {
 	options = slices.Clone(options)
-	return &franz{sync.OnceValues(func() (settings, error) { return settle(options) })}
+	return &franz{settings: sync.OnceValues(func() (settings, error) { return settle(options) })}
 }
 
 type franz struct {
 	settings func() (settings, error)
+	// opening is held around kgo.NewClient, which writes to the list of codecs in an option that all clients share.
+	opening sync.Mutex
 }
 
 func (f *franz) Check(cfg driver.Config) error {
@@ -53,7 +55,7 @@ func (f *franz) Open(cfg driver.Config) (driver.Conn, error) {
 	s, _ := f.settings() // Check has passed
 	seeds := s.seedsFor(cfg)
 	tokens := &tokens{source: cfg.Token, fetching: semaphore.NewWeighted(1)}
-	c := &conn{topic: cfg.Topic, health: newHealth(seeds, tokens), log: &logger{cfg.Logger, s.logger, tokens}}
+	c := &conn{topic: cfg.Topic, opening: &f.opening, health: newHealth(seeds, tokens), log: &logger{cfg.Logger, s.logger, tokens}}
 	c.options = slices.Concat(s.options, []kgo.Opt{kgo.SeedBrokers(seeds...), kgo.WithHooks(c.health)})
 	if cfg.Token != nil {
 		c.options = append(c.options, kgo.SASL(tokens.mechanism()))
