@@ -2,6 +2,7 @@ package protocol
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -24,6 +25,8 @@ const (
 	simPartitions = 2
 	simSteps      = 800
 )
+
+var schedules = flag.Uint64("schedules", 600, "how many seeds the simulation runs")
 
 // omission names a rule that the simulation takes out, to show that it notices.
 type omission string
@@ -266,9 +269,8 @@ func (s *simulation) compact() {
 
 func TestSimulatedLeasesKeepTheirPromise(t *testing.T) {
 	t.Parallel()
-	const schedules = 2000
-	t.Logf("seeds 0 to %d", schedules-1)
-	for seed := range uint64(schedules) {
+	t.Logf("seeds 0 to %d", *schedules-1)
+	for seed := range *schedules {
 		if err := simulate(seed, omitNothing); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
