@@ -16,11 +16,13 @@ RELEASE_DIR := $(CURDIR)/.cache/release-$(RELEASE)
 # Most tests wait more than they compute, so more run at once than a small machine has cores.
 PARALLEL ?= 4
 test: PARALLEL = 8
+integration-short: PARALLEL = 6
+LONG_TESTS := KilledTwentyTimes|RaceFor100000IDs|ReplayOfAMillionRecords
 
-.PHONY: help demo build dist test compat compat-release integration kafka compose-test chaos chaos-short soak lint tidy bench bench-release fuzz
+.PHONY: help demo build dist test compat compat-release integration integration-short kafka compose-test chaos chaos-short soak lint tidy bench bench-release fuzz
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-15s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 demo: ## Race three replicas on the embedded broker
 	go run ./cmd/seenlog demo
@@ -45,6 +47,9 @@ compat-release: $(RELEASE_DIR) ## The same, and that the release reads what this
 integration: ## Run the tests on real Apache Kafka
 	go test -C integration -race -tags integration -parallel $(PARALLEL) -timeout 30m $(ARGS)
 	go test -C integration -race -tags integration $(ARGS) ./testbed
+
+integration-short: ## The same without the race detector and the longest runs
+	go test -C integration -tags integration -parallel $(PARALLEL) -timeout 15m -skip '$(LONG_TESTS)' $(ARGS)
 
 kafka: ## Run Apache Kafka on the local JVM until interrupted
 	go run -C integration ./testbed/cmd/testbed serve

@@ -37,6 +37,7 @@ func expectCLI(t *testing.T, topic, commandLine string, code int, want string) {
 
 // The shared broker, like Kafka by default, creates any topic that a client asks about.
 func TestCLICreatesNoTopicUnlessItAdds(t *testing.T) {
+	t.Parallel()
 	topic := topicName(t)
 	for _, commandLine := range []string{"contains a", "stats", "stats --json", "remove a", "clear --yes"} {
 		expectCLI(t, topic, commandLine, 3, "does not exist")
@@ -52,6 +53,7 @@ func TestCLICreatesNoTopicUnlessItAdds(t *testing.T) {
 }
 
 func TestCLIOnATopicThatItCreates(t *testing.T) {
+	t.Parallel()
 	topic := topicName(t)
 	expectCLI(t, topic, "add a b --partitions=3 --topic-config=retention.ms=86400000", 0, "added\ta\nadded\tb\n")
 	client := admin(t)

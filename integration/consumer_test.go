@@ -124,6 +124,7 @@ func TestConsumerSkipsNothingOfARecreatedTopic(t *testing.T) {
 }
 
 func TestConsumerSkipsNothingFromAnOffsetOutOfRange(t *testing.T) {
+	t.Parallel()
 	for _, stored := range []int64{1, 500} {
 		b := newGroupBed(t, 1)
 		b.Write(b.source, recordtest.Events(0, "a", "b", "c", "d")...)
@@ -136,6 +137,7 @@ func TestConsumerSkipsNothingFromAnOffsetOutOfRange(t *testing.T) {
 }
 
 func TestConsumerStartOffsetsAndCutsMoveTheGroupOnce(t *testing.T) {
+	t.Parallel()
 	b := newGroupBed(t, 1)
 	b.Write(b.source, recordtest.Event(0, "a"))
 	latest := b.start(b.builder().WithStartOffset(consumer.StartLatest))
@@ -164,6 +166,7 @@ func TestConsumerStartOffsetsAndCutsMoveTheGroupOnce(t *testing.T) {
 }
 
 func TestConsumerWaitsForItsDeadLetterTopicAndAcceptsTheIDAgain(t *testing.T) {
+	t.Parallel()
 	b := newGroupBed(t, 1)
 	// A compacted topic refuses a record without a key.
 	dead := newTopic(t, 1, map[string]string{"cleanup.policy": "compact"})

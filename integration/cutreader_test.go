@@ -181,6 +181,7 @@ func (c *countingCutConsumer) Poll(timeoutMs int) kafka.Event {
 }
 
 func TestCutReaderFetchesOnlyWhatIsNewAndJoinsNoGroup(t *testing.T) {
+	t.Parallel()
 	b := newBarrierTopic(t)
 	counter := &countingCutConsumer{Consumer: b.consumer(kafka.ConfigMap{"fetch.wait.max.ms": 500})}
 	r := cutreader.New(counter)
@@ -208,6 +209,7 @@ func TestCutReaderFetchesOnlyWhatIsNewAndJoinsNoGroup(t *testing.T) {
 }
 
 func TestCutReaderStopsAtAMalformedRecordAndReturnsOnAnEmptiedTopic(t *testing.T) {
+	t.Parallel()
 	b := newBarrierTopic(t)
 	b.create(1, nil)
 	r := b.reader(nil)
@@ -230,6 +232,7 @@ func TestCutReaderStopsAtAMalformedRecordAndReturnsOnAnEmptiedTopic(t *testing.T
 }
 
 func TestCutReaderReturnsOnATopicThatEndsInATransaction(t *testing.T) {
+	t.Parallel()
 	b := newBarrierTopic(t)
 	b.create(1, nil)
 	readers := []*cutreader.Reader{b.reader(nil), b.reader(kafka.ConfigMap{"enable.partition.eof": false})}
@@ -258,6 +261,7 @@ func TestCutReaderReturnsOnATopicThatEndsInATransaction(t *testing.T) {
 // After the first cut the log holds only a gap and an aborted transaction. The old reader has to
 // forget a cut whose withdrawal it never sees.
 func TestCutReaderForgetsACutWhoseWithdrawalWasCompactedAway(t *testing.T) {
+	t.Parallel()
 	b := newBarrierTopic(t)
 	b.create(1, map[string]string{
 		"cleanup.policy": "compact", "segment.ms": "100", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0",
@@ -281,6 +285,7 @@ func TestCutReaderForgetsACutWhoseWithdrawalWasCompactedAway(t *testing.T) {
 }
 
 func TestCutReaderFollowsAddedPartitions(t *testing.T) {
+	t.Parallel()
 	b := newBarrierTopic(t)
 	b.create(1, nil)
 	r := b.reader(nil)
@@ -296,6 +301,7 @@ func TestCutReaderFollowsAddedPartitions(t *testing.T) {
 }
 
 func TestCutReaderStartsOverOnARecreatedTopic(t *testing.T) {
+	t.Parallel()
 	b := newBarrierTopic(t)
 	r := b.reader(nil)
 	// Longer, as long, shorter, wider and narrower than the topic before.

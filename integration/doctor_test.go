@@ -83,6 +83,7 @@ func applyFix(t *testing.T, client *kafka.AdminClient, topic string, finding doc
 var singleBrokerTroubles = []string{"warning replication", "warning min-isr"}
 
 func TestDoctorFindsEachWrongSettingAndItsFixWorks(t *testing.T) {
+	t.Parallel()
 	for setting, want := range map[string]string{
 		"cleanup.policy=compact":              "warning cleanup-policy",
 		"min.compaction.lag.ms=0":             "fault compaction-lag",
@@ -104,6 +105,7 @@ func TestDoctorFindsEachWrongSettingAndItsFixWorks(t *testing.T) {
 }
 
 func TestDoctorJudgesTheWindowAndTheRecords(t *testing.T) {
+	t.Parallel()
 	topic := soundTopic(t, brokers(t), nil)
 	wantTroubles(t, diagnose(t, topic, "--capacity=10"), append(singleBrokerTroubles, "fault window")...)
 	wantTroubles(t, diagnose(t, topic, "--capacity=1000", "--ttl=24h"), append(singleBrokerTroubles, "warning window")...)

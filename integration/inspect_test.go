@@ -20,6 +20,7 @@ import (
 
 // The shared broker creates any topic that a client asks about.
 func TestOperatorCommandsCreateNoTopic(t *testing.T) {
+	t.Parallel()
 	barrier, topic := newBarrierTopic(t), topicName(t)
 	for _, commandLine := range []string{"why a", "watch", "forget --since 1h", "forget --since 1h --yes", "forget --cut g", "cuts g"} {
 		expectCLI(t, topic, commandLine, 3, "does not exist")
@@ -36,6 +37,7 @@ func TestOperatorCommandsCreateNoTopic(t *testing.T) {
 }
 
 func TestWhyFollowsALeaseAndLookingWritesNothing(t *testing.T) {
+	t.Parallel()
 	topic := topicName(t)
 	repo, err := repository.Open(t.Context(), repository.Config{Brokers: brokers(t), Topic: topic, LeaseTerm: 30 * time.Second})
 	if err != nil {
@@ -61,6 +63,7 @@ func TestWhyFollowsALeaseAndLookingWritesNothing(t *testing.T) {
 }
 
 func TestWatchFindsNewPartitionsAndEndsWithItsTopic(t *testing.T) {
+	t.Parallel()
 	topic := newTopic(t, 1, nil)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()

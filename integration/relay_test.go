@@ -41,6 +41,7 @@ func (p relayProcess) stop(t *testing.T, signal syscall.Signal) {
 }
 
 func TestRelaysCopyEachEventOnceWholeAndInOrder(t *testing.T) {
+	t.Parallel()
 	const partitions = 3
 	state, from, to := topicName(t), newTopic(t, partitions, nil), topicName(t)
 	records := recordtest.New(t, brokers(t))
@@ -83,6 +84,7 @@ func TestRelaysCopyEachEventOnceWholeAndInOrder(t *testing.T) {
 }
 
 func TestRelayStopsAtACopyThatIsRefusedAndSkipsNothing(t *testing.T) {
+	t.Parallel()
 	state, from := topicName(t), newTopic(t, 1, nil)
 	records := recordtest.New(t, brokers(t))
 	events := recordtest.Events(0, recordtest.IDs("e", 500)...)

@@ -45,6 +45,7 @@ func openReplica(t *testing.T, cfg repository.Config) *repository.Repository {
 }
 
 func TestFreshReplicaAgreesAfterCompaction(t *testing.T) {
+	t.Parallel()
 	const seed, partitions = 1, 3
 	t.Log("seed", seed)
 	rng, ctx := rand.New(rand.NewPCG(seed, 0)), t.Context()
@@ -108,6 +109,7 @@ func TestFreshReplicaAgreesAfterCompaction(t *testing.T) {
 }
 
 func TestPeersFollowAcrossABrokerRestart(t *testing.T) {
+	t.Parallel()
 	cluster, ctx := startCluster(t, testbed.Options{}), t.Context()
 	cfg := repository.Config{Brokers: cluster.Brokers(), Topic: "state", Partitions: 2}
 	writer, peer := openReplica(t, cfg), openReplica(t, cfg)
