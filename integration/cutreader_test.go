@@ -181,7 +181,6 @@ func (c *countingCutConsumer) Poll(timeoutMs int) kafka.Event {
 }
 
 func TestCutReaderFetchesOnlyWhatIsNewAndJoinsNoGroup(t *testing.T) {
-	t.Parallel()
 	b := newBarrierTopic(t)
 	counter := &countingCutConsumer{Consumer: b.consumer(kafka.ConfigMap{"fetch.wait.max.ms": 500})}
 	r := cutreader.New(counter)
@@ -209,7 +208,6 @@ func TestCutReaderFetchesOnlyWhatIsNewAndJoinsNoGroup(t *testing.T) {
 }
 
 func TestCutReaderStopsAtAMalformedRecordAndReturnsOnAnEmptiedTopic(t *testing.T) {
-	t.Parallel()
 	b := newBarrierTopic(t)
 	b.create(1, nil)
 	r := b.reader(nil)
@@ -232,7 +230,6 @@ func TestCutReaderStopsAtAMalformedRecordAndReturnsOnAnEmptiedTopic(t *testing.T
 }
 
 func TestCutReaderReturnsOnATopicThatEndsInATransaction(t *testing.T) {
-	t.Parallel()
 	b := newBarrierTopic(t)
 	b.create(1, nil)
 	readers := []*cutreader.Reader{b.reader(nil), b.reader(kafka.ConfigMap{"enable.partition.eof": false})}
@@ -261,7 +258,6 @@ func TestCutReaderReturnsOnATopicThatEndsInATransaction(t *testing.T) {
 // After the first cut the log holds only a gap and an aborted transaction. The old reader has to
 // forget a cut whose withdrawal it never sees.
 func TestCutReaderForgetsACutWhoseWithdrawalWasCompactedAway(t *testing.T) {
-	t.Parallel()
 	b := newBarrierTopic(t)
 	b.create(1, map[string]string{
 		"cleanup.policy": "compact", "segment.ms": "100", "delete.retention.ms": "1", "min.cleanable.dirty.ratio": "0",
@@ -285,7 +281,6 @@ func TestCutReaderForgetsACutWhoseWithdrawalWasCompactedAway(t *testing.T) {
 }
 
 func TestCutReaderFollowsAddedPartitions(t *testing.T) {
-	t.Parallel()
 	b := newBarrierTopic(t)
 	b.create(1, nil)
 	r := b.reader(nil)
@@ -301,7 +296,6 @@ func TestCutReaderFollowsAddedPartitions(t *testing.T) {
 }
 
 func TestCutReaderStartsOverOnARecreatedTopic(t *testing.T) {
-	t.Parallel()
 	b := newBarrierTopic(t)
 	r := b.reader(nil)
 	// Longer, as long, shorter, wider and narrower than the topic before.

@@ -103,7 +103,6 @@ func (b *rewindBed) publishCut(epochs ...int64) {
 // The second half also repeats 100 events of the first, which must stay dropped.
 // Two epochs mark the halfway point, since a group moves to each cut only once.
 func TestReprocessFromACut(t *testing.T) {
-	t.Parallel()
 	for _, packed := range []bool{false, true} {
 		t.Run(fmt.Sprint("packed=", packed), func(t *testing.T) {
 			b := newRewindBed(t, packed)
@@ -129,7 +128,6 @@ func TestReprocessFromACut(t *testing.T) {
 }
 
 func TestForgetSinceGoesByTheBrokersTime(t *testing.T) {
-	t.Parallel()
 	topic := topicName(t)
 	expectCLI(t, topic, "add a b c --partitions=3", 0, "added")
 	expectCLI(t, topic, "add d", 0, "added")
