@@ -20,7 +20,6 @@ import (
 
 // The shared broker creates any topic that a client asks about.
 func TestOperatorCommandsCreateNoTopic(t *testing.T) {
-	t.Parallel()
 	barrier, topic := newBarrierTopic(t), topicName(t)
 	for _, commandLine := range []string{"why a", "watch", "forget --since 1h", "forget --since 1h --yes", "forget --cut g", "cuts g"} {
 		expectCLI(t, topic, commandLine, 3, "does not exist")
