@@ -23,8 +23,16 @@ var layers = [][]string{
 	{"internal/testing/faketest", "internal/testing/recordtest"},
 	{"cmd/seenlog", "examples/franz", "examples/payments"},
 	{"internal/cli/demo", "internal/cli/doctor", "internal/cli/filter", "internal/cli/relay"},
+	{"internal/cli/proxy"},
+	{"internal/cli/backup", "internal/cli/redrive"},
+	{"internal/cli/exactlyonce"},
+	{"internal/cli/mirror", "internal/cli/monitor", "internal/diskwindow"},
 	{"internal/cli/inspect", "internal/cli/properties", "internal/cli/token"},
 	{"metrics", "kafkatest"},
+	{"health"},
+	{"idempotency"},
+	{"inbox/pgxinbox"},
+	{"inbox"},
 	{"consumer"},
 	{"cutreader"},
 	{"repository", "franz"},
@@ -36,6 +44,7 @@ var layers = [][]string{
 	{"internal/window"},
 	{"internal/record", "eventid"},
 	{"headers", "oauth"},
+	{"internal/commitmeta", "internal/logging", "internal/pause"},
 }
 
 var (
