@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/seenlog/seenlog/internal/pause"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -92,7 +93,7 @@ func (b *batch) lease() error {
 	})
 	if slices.Contains(outcomes, repository.Unstored) {
 		b.log.Warn().Err(err).Msg("the IDs of finished work are not stored yet, so its offsets wait")
-		sleep(b.stopping, unstoredPause)
+		pause.For(b.stopping, unstoredPause)
 	}
 	b.settle(outcomes)
 	if errors.Is(err, errRunOver) && !isFatal(err) {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/pause"
 )
 
 const (
@@ -118,7 +120,7 @@ func (c *committer) commit() error {
 
 // confirmLoop runs beside the committer because the repository may have to wait for Kafka.
 func (s *session) confirmLoop() {
-	for sleep(s.alive, confirmInterval) {
+	for pause.For(s.alive, confirmInterval) {
 		for _, p := range s.assigned() {
 			p.confirm(s.alive)
 		}

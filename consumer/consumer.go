@@ -9,6 +9,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/seenlog/seenlog/internal/pause"
 )
 
 // Consumer is a member of a consumer group. It runs once: build another to start again.
@@ -143,7 +145,7 @@ func (c *Consumer) runSessions(ctx context.Context, s *session) error {
 		if err != nil {
 			c.settings.logger.Warn().Err(err).Msg("the consumer did not leave its group cleanly")
 		}
-		if !sleep(ctx, rejoinPause) {
+		if !pause.For(ctx, rejoinPause) {
 			return nil
 		}
 		start = StartStored
@@ -151,16 +153,6 @@ func (c *Consumer) runSessions(ctx context.Context, s *session) error {
 			c.fail(err)
 			return nil
 		}
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 

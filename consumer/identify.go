@@ -25,7 +25,7 @@ func (p *partition) identify(e *entry) {
 		return
 	}
 	e.id = p.subscription.Topic + ":" + strconv.Itoa(int(p.number)) + ":" + strconv.FormatInt(e.offset, 10)
-	if topicID := p.metadata.topicID; topicID != "" {
+	if topicID := p.metadata.TopicID; topicID != "" {
 		e.id += "@" + topicID // a recreated topic repeats its offsets
 	}
 	switch first := p.consumer.counts.withoutID.Add(1) == 1; {

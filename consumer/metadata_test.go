@@ -3,36 +3,13 @@
 package consumer
 
 import (
-	"os"
-	"strings"
 	"testing"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/cutreader"
+	"github.com/seenlog/seenlog/internal/commitmeta"
 )
-
-func TestGoldenCommitMetadata(t *testing.T) {
-	golden := func(version string) *string {
-		text, err := os.ReadFile("testdata/commit-" + version + ".txt")
-		if err != nil {
-			t.Fatal(err)
-		}
-		return new(strings.TrimSpace(string(text)))
-	}
-	v1, v2 := golden("v1"), golden("v2")
-	want := commitMetadata{origin{topicID: "q1Sh+9/ISia0zwGINzRvyQ"}, "7-84c1d2a9b3e0f516"}
-	if got := parseMetadata(v1); got != want {
-		t.Errorf("version 1 reads as %#v", got)
-	}
-	want.clusterID = "MkU3OEVBNTcwNTJENDM2Qk"
-	if got := parseMetadata(v2); got != want || want.String() != *v2 {
-		t.Errorf("version 2 reads as %#v, and is written as %q", got, want)
-	}
-	if !strings.HasPrefix(*v2, *v1+" ") {
-		t.Error("version 2 must only add fields, which a reader of version 1 skips")
-	}
-}
 
 func TestChooseStart(t *testing.T) {
 	cutAt := func(offset int64) *startCut {
@@ -40,8 +17,8 @@ func TestChooseStart(t *testing.T) {
 			{Name: "in", Partitions: []cutreader.PartitionOffset{{Partition: 0, Offset: offset}}},
 		}})
 	}
-	now, then, mirrored := origin{"here", "now"}, origin{"here", "then"}, origin{"there", "then"}
-	text := func(o origin, cut string) string { return commitMetadata{o, cut}.String() }
+	now, then, mirrored := commitmeta.Origin{ClusterID: "here", TopicID: "now"}, commitmeta.Origin{ClusterID: "here", TopicID: "then"}, commitmeta.Origin{ClusterID: "there", TopicID: "then"}
+	text := func(o commitmeta.Origin, cut string) string { return commitmeta.Metadata{Origin: o, Cut: cut}.String() }
 	cut, beginning := cutAt(3), kafka.OffsetBeginning
 	for name, test := range map[string]struct {
 		topic     string
@@ -70,7 +47,7 @@ func TestChooseStart(t *testing.T) {
 		"outside the cut":          {"other", 0, 9, "", cut, 9, ""},
 	} {
 		stored := kafka.TopicPartition{Topic: &test.topic, Partition: test.partition, Offset: test.stored, Metadata: &test.metadata}
-		if got, metadata := chooseStart(stored, now, test.cut); got != test.want || metadata != (commitMetadata{now, test.wantCut}) {
+		if got, metadata := chooseStart(stored, now, test.cut); got != test.want || metadata != (commitmeta.Metadata{Origin: now, Cut: test.wantCut}) {
 			t.Errorf("%s: starts at %v with %q, want %v with cut %q", name, got, metadata, test.want, test.wantCut)
 		}
 	}

@@ -9,6 +9,8 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/internal/commitmeta"
 )
 
 // partition is one assignment of a Kafka partition to this member. Being assigned it again makes
@@ -17,7 +19,7 @@ type partition struct {
 	consumer     *Consumer
 	subscription *Subscription
 	number       int32
-	metadata     commitMetadata
+	metadata     commitmeta.Metadata
 	log          zerolog.Logger
 	pendingAcks  *pendingAcks
 

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/commitmeta"
 )
 
 // abortGrace is how long a target gets to notice that its context has ended.
@@ -52,14 +54,14 @@ func (s *session) assign(assigned []kafka.TopicPartition, cooperative bool) erro
 		if !known {
 			return fmt.Errorf("topic %s is new", *offset.Topic)
 		}
-		was, now := parseMetadata(offset.Metadata), origin{s.clusterID, id}
+		was, now := commitmeta.Parse(offset.Metadata), commitmeta.Origin{ClusterID: s.clusterID, TopicID: id}
 		start, metadata := chooseStart(offset, now, s.settings.cut)
-		if id != s.firstTopicIDs[*offset.Topic] && metadata.cut != was.cut {
+		if id != s.firstTopicIDs[*offset.Topic] && metadata.Cut != was.Cut {
 			start = kafka.OffsetBeginning // the cut's offsets are from an earlier topic of this name
 		}
 		partitions[i] = s.newPartition(offset, start, metadata)
 		starts[i] = partitions[i].at(start)
-		if !was.appliesTo(now) {
+		if !was.AppliesTo(now) {
 			partitions[i].log.Warn().Stringer("offset", offset.Offset).Msg("the stored offset is from another topic of this name, " +
 				"so it is not used; if MirrorMaker translated it, set it again with a tool that writes no metadata")
 		}
@@ -100,7 +102,7 @@ func (s *session) storedOffsets(partitions []kafka.TopicPartition) ([]kafka.Topi
 	return stored, nil
 }
 
-func (s *session) newPartition(stored kafka.TopicPartition, start kafka.Offset, metadata commitMetadata) *partition {
+func (s *session) newPartition(stored kafka.TopicPartition, start kafka.Offset, metadata commitmeta.Metadata) *partition {
 	i := slices.Index(s.settings.topics(), *stored.Topic)
 	p := &partition{
 		consumer:     s.Consumer,
@@ -117,7 +119,7 @@ func (s *session) newPartition(stored kafka.TopicPartition, start kafka.Offset, 
 		committed:    noOffset,
 		window:       newOffsetWindow(max(int64(start), noOffset)),
 	}
-	if start == stored.Offset && metadata == parseMetadata(stored.Metadata) {
+	if start == stored.Offset && metadata == commitmeta.Parse(stored.Metadata) {
 		p.committed = int64(start)
 	}
 	return p

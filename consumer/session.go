@@ -14,6 +14,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/pause"
 )
 
 // requestTimeout bounds each request that polling, or a stop, has to wait for.
@@ -123,7 +124,7 @@ func (s *session) join(start StartOffset) bool {
 			return false
 		}
 		s.settings.logger.Warn().Err(s.client.Explain(err)).Msg("waiting for Kafka")
-		if !sleep(s.alive, rejoinPause) {
+		if !pause.For(s.alive, rejoinPause) {
 			return false
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/cutreader"
+	"github.com/seenlog/seenlog/internal/commitmeta"
 )
 
 // startCut is a cut to move the group to.
@@ -34,15 +35,15 @@ func (c *startCut) covers(topic string) bool {
 }
 
 // chooseStart decides where a newly assigned partition starts, and what its commits will note.
-func chooseStart(stored kafka.TopicPartition, now origin, cut *startCut) (kafka.Offset, commitMetadata) {
-	was := parseMetadata(stored.Metadata)
+func chooseStart(stored kafka.TopicPartition, now commitmeta.Origin, cut *startCut) (kafka.Offset, commitmeta.Metadata) {
+	was := commitmeta.Parse(stored.Metadata)
 	// The cut is handed on even by members that were not given it, or one that was would rewind again.
-	start, metadata := stored.Offset, commitMetadata{origin: now, cut: was.cut}
-	if !was.appliesTo(now) {
+	start, metadata := stored.Offset, commitmeta.Metadata{Origin: now, Cut: was.Cut}
+	if !was.AppliesTo(now) {
 		start = kafka.OffsetBeginning
 	}
-	if cut.covers(*stored.Topic) && was.cut != cut.name {
-		metadata.cut, start = cut.name, kafka.OffsetBeginning // a partition that it lacks was added later
+	if cut.covers(*stored.Topic) && was.Cut != cut.name {
+		metadata.Cut, start = cut.name, kafka.OffsetBeginning // a partition that it lacks was added later
 		if offset, ok := cut.offsets[*stored.Topic][stored.Partition]; ok {
 			start = kafka.Offset(offset)
 		}

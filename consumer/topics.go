@@ -11,7 +11,9 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/seenlog/seenlog/internal/commitmeta"
 	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/pause"
 )
 
 const watchInterval = time.Second
@@ -61,7 +63,7 @@ func topicID(topic kafka.TopicDescription) string {
 // position over into the new topic. Whatever is skipped or dropped before this notices is read
 // again, because commits name the old topic.
 func (s *session) watchTopics() {
-	for sleep(s.alive, watchInterval) {
+	for pause.For(s.alive, watchInterval) {
 		topics, err := s.describeTopics()
 		if err != nil {
 			s.settings.logger.Debug().Err(err).Msg("cannot check the subscribed topics")
@@ -118,7 +120,7 @@ func (s *session) listOffsets(ctx context.Context, start StartOffset, topics []k
 		return nil, fmt.Errorf("find the start offsets: %w", err)
 	}
 	for i, at := range offsets {
-		offsets[i].Metadata = new(commitMetadata{origin: origin{s.clusterID, s.topicIDs[*at.Topic]}}.String())
+		offsets[i].Metadata = new(commitmeta.Metadata{Origin: commitmeta.Origin{ClusterID: s.clusterID, TopicID: s.topicIDs[*at.Topic]}}.String())
 	}
 	return offsets, nil
 }

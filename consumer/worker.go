@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/seenlog/seenlog/internal/pause"
 )
 
 const (
@@ -153,7 +155,7 @@ func (w *worker) checkRepository(ctx context.Context, err error) {
 func (w *worker) backOff(ctx context.Context, wait time.Duration) {
 	w.retrying.Store(true)
 	defer w.retrying.Store(false)
-	sleep(ctx, wait)
+	pause.For(ctx, wait)
 }
 
 func newBackoff(first, longest time.Duration) *backoff.ExponentialBackOff {

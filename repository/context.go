@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 )
 
 // withCause returns an ended context's error, and its cause if that says more.
@@ -23,15 +22,5 @@ func linked(ctx, other context.Context) (context.Context, context.CancelFunc) {
 	return ctx, func() {
 		stop()
 		cancel(nil)
-	}
-}
-
-// elapse reports whether d passed before ctx ended.
-func elapse(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

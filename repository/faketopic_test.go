@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/pause"
 )
 
 // fakeTopic is a one-partition log in memory that replicas share, for tests in virtual time.
@@ -186,7 +187,7 @@ func (c *fakeConn) OpenWriter(_ context.Context, onAcks func([]broadcast.Ack)) (
 				}
 				delay += f.latency
 				return true
-			}) != nil || !elapse(w.Context, delay) {
+			}) != nil || !pause.For(w.Context, delay) {
 				return
 			}
 			onAcks([]broadcast.Ack{{Seq: r.Token.Seq, Offset: f.store(r)}})

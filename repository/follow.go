@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/pause"
 	"github.com/seenlog/seenlog/internal/protocol"
 )
 
@@ -61,7 +62,7 @@ func (r *Repository) reviewCapacity(counts protocol.Counts) {
 
 // probe keeps confirming that the replica is current.
 func (r *Repository) probe(ctx context.Context, log stateLog) error {
-	for elapse(ctx, probeInterval) {
+	for pause.For(ctx, probeInterval) {
 		began := r.now()
 		bounded, cancel := context.WithTimeout(ctx, probeTimeout)
 		err := log.CatchUp(bounded)

@@ -14,6 +14,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/pause"
 )
 
 // These tests run in virtual time, on a log in memory.
@@ -25,7 +26,7 @@ func TestReplicaThatReadsFasterThanTheTopicGrowsGoesLive(t *testing.T) {
 		busy, stop := context.WithCancel(t.Context())
 		defer stop()
 		go func() {
-			for i := 0; elapse(busy, 100*time.Millisecond); i++ {
+			for i := 0; pause.For(busy, 100*time.Millisecond); i++ {
 				log.store(broadcast.Record{Action: broadcast.Add, IDs: []string{fmt.Sprint(i)}})
 			}
 		}()

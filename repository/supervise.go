@@ -8,6 +8,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/pause"
 )
 
 const (
@@ -48,7 +49,7 @@ func (r *Repository) rebuild(life context.Context, reason error) *session {
 	pauses, since := newPauses(2*time.Second), time.Now()
 	for stateAfter(reason) != StateFailed {
 		r.cfg.Logger.Warn().Err(reason).Str("topic", r.cfg.Topic).Msg("rebuilding the cache")
-		if !elapse(life, pauses.NextBackOff()) {
+		if !pause.For(life, pauses.NextBackOff()) {
 			return nil
 		}
 		s, err := r.startSession(life, life, time.Since(since) > recreateGrace)

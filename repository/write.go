@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/pause"
 	"github.com/seenlog/seenlog/internal/protocol"
 )
 
@@ -30,7 +31,7 @@ func (r *Repository) write(ctx context.Context, log stateLog, w logWriter) error
 		r.cfg.Logger.Warn().Err(errors.Join(reason, w.Close())).Str("topic", r.cfg.Topic).Msg("replacing the producer")
 
 		for err := reason; err != nil; {
-			if errors.Is(err, broadcast.ErrBroken) || !elapse(ctx, pauses.NextBackOff()) {
+			if errors.Is(err, broadcast.ErrBroken) || !pause.For(ctx, pauses.NextBackOff()) {
 				return err
 			}
 			if w, err = log.OpenWriter(ctx, r.acknowledge); err != nil {
