@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"strings"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/internal/driver"
+	"github.com/seenlog/seenlog/internal/logging"
 	"github.com/seenlog/seenlog/oauth"
 )
 
@@ -30,6 +32,8 @@ type Config struct {
 	OAuthToken oauth.Source
 	// Logger gets warnings and the client's logs. The default logs nothing.
 	Logger zerolog.Logger
+	// Slog, if set, gets those lines in place of Logger.
+	Slog *slog.Logger
 	// Timeout bounds each wait for Kafka that makes no progress. The default is DefaultTimeout.
 	Timeout time.Duration
 	// ReadOnly makes Publish fail, and rules out Create.
@@ -66,6 +70,10 @@ func (c Config) timeout() time.Duration {
 	return cmp.Or(c.Timeout, DefaultTimeout)
 }
 
+func (c Config) logger() zerolog.Logger {
+	return logging.FromSlog(c.Slog, c.Logger)
+}
+
 func (c Config) driver() Driver {
 	if c.Driver == nil {
 		return defaultDriver()
@@ -78,7 +86,7 @@ func (c Config) forDriver() driver.Config {
 	for name, value := range c.Kafka {
 		settings[name] = value
 	}
-	return driver.Config{Brokers: c.Brokers, Topic: c.Topic, Kafka: settings, Token: c.OAuthToken, Logger: c.Logger}
+	return driver.Config{Brokers: c.Brokers, Topic: c.Topic, Kafka: settings, Token: c.OAuthToken, Logger: c.logger()}
 }
 
 func (c Config) open() (driver.Conn, error) {

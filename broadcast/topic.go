@@ -49,6 +49,7 @@ func Connect(ctx context.Context, cfg Config) (*Topic, error) {
 	if err != nil {
 		return nil, err
 	}
+	cfg.Logger = cfg.logger()
 	t := &Topic{cfg: cfg, conn: conn}
 	t.ownWriter, t.close = sync.OnceValues(t.openOwnWriter), sync.OnceValue(t.closeClients)
 	t.life, t.end = context.WithCancelCause(context.WithoutCancel(ctx))

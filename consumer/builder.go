@@ -3,6 +3,7 @@
 package consumer
 
 import (
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/seenlog/seenlog/cutreader"
 	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/internal/logging"
 	"github.com/seenlog/seenlog/oauth"
 )
 
@@ -219,6 +221,11 @@ func (b *Builder) WithDrainTimeout(timeout time.Duration) *Builder {
 func (b *Builder) WithLogger(logger zerolog.Logger) *Builder {
 	b.settings.logger = logger
 	return b
+}
+
+// WithSlog is [Builder.WithLogger] for a log/slog logger. With nil, nothing is logged.
+func (b *Builder) WithSlog(logger *slog.Logger) *Builder {
+	return b.WithLogger(logging.FromSlog(logger, zerolog.Nop()))
 }
 
 // Build returns a consumer that is not yet started, or an error that names every fault.

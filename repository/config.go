@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/logging"
 	"github.com/seenlog/seenlog/oauth"
 )
 
@@ -52,6 +54,8 @@ type Config struct {
 	OAuthToken oauth.Source
 	// Logger gets warnings and the client's logs. The default logs nothing.
 	Logger zerolog.Logger
+	// Slog, if set, gets those lines in place of Logger.
+	Slog *slog.Logger
 
 	// Timeout bounds each wait for Kafka that makes no progress, whatever the context
 	// allows: 30 s by default, which outlasts a leader election.
@@ -80,6 +84,7 @@ type Progress struct {
 // settled returns a copy that shares nothing with the caller, with defaults filled in.
 func (c Config) settled() Config {
 	c.Brokers, c.Kafka, c.TopicConfig = slices.Clone(c.Brokers), maps.Clone(c.Kafka), maps.Clone(c.TopicConfig)
+	c.Logger = logging.FromSlog(c.Slog, c.Logger)
 	c.Capacity = cmp.Or(c.Capacity, defaultCapacity)
 	c.LeaseTerm = cmp.Or(c.LeaseTerm, defaultLeaseTerm)
 	c.Timeout = cmp.Or(c.Timeout, broadcast.DefaultTimeout)
