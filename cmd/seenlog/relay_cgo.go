@@ -12,7 +12,10 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/seenlog/seenlog/consumer"
+	"github.com/seenlog/seenlog/health"
+	"github.com/seenlog/seenlog/internal/cli/monitor"
 	"github.com/seenlog/seenlog/internal/cli/relay"
+	"github.com/seenlog/seenlog/metrics"
 )
 
 func (c *relayCmd) Run(ctx context.Context, con *console, parsed *kong.Context) (err error) {
@@ -42,7 +45,8 @@ func (c *relayCmd) Run(ctx context.Context, con *console, parsed *kong.Context) 
 		return fmt.Errorf("start the relay: %w", err)
 	}
 	if listener != nil {
-		defer relay.Monitor(listener, repo, copier.Consumer)()
+		defer monitor.Serve(listener, []health.Check{health.Repository(repo), health.Consumer(copier.Consumer)},
+			metrics.NewRepositoryCollector(repo, nil), metrics.NewConsumerCollector(copier.Consumer, nil))()
 		con.notef("serving http://%s/metrics and /readyz", listener.Addr())
 	}
 

@@ -21,9 +21,12 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/health"
+	"github.com/seenlog/seenlog/internal/cli/monitor"
 	"github.com/seenlog/seenlog/internal/cli/relay"
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
+	"github.com/seenlog/seenlog/metrics"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -214,7 +217,8 @@ func TestMonitorIsReadyOnlyWhileTheRelayRuns(t *testing.T) {
 	r := b.open()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	b.must(err)
-	defer relay.Monitor(listener, b.repo, r.Consumer)()
+	defer monitor.Serve(listener, []health.Check{health.Repository(b.repo), health.Consumer(r.Consumer)},
+		metrics.NewRepositoryCollector(b.repo, nil), metrics.NewConsumerCollector(r.Consumer, nil))()
 	expect := func(path string, status int, want string) {
 		t.Helper()
 		response, err := http.Get("http://" + listener.Addr().String() + path)
