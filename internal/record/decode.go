@@ -82,6 +82,8 @@ func decodeHeader(header []byte) (Record, fields, error) {
 	}
 	const fixedSize = 2 + 8
 	switch version := header[0]; {
+	case version == changelogMark:
+		return Record{}, fields{}, ErrChangelog
 	case version > formatVersion:
 		return Record{}, fields{}, fmt.Errorf("%w (it has version %d; this release reads up to %d)", ErrNewerFormat, version, formatVersion)
 	case version == 0, len(header) < fixedSize:

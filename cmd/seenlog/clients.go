@@ -1,0 +1,21 @@
+package main
+
+import (
+	"github.com/seenlog/seenlog/internal/cli/properties"
+	"github.com/seenlog/seenlog/internal/driver"
+	"github.com/seenlog/seenlog/internal/driver/franzgo"
+)
+
+// franzClients is for commands that run on franz-go in every build, whatever --driver says.
+func (f connectionFlags) franzClients(con *console, merged kafkaProperties) (*franzgo.Clients, connection, error) {
+	f.Driver = franzDriver
+	conn, err := f.connectionWith(con, merged)
+	if err != nil {
+		return nil, conn, err
+	}
+	options, err := properties.Options(merged, conn.token != nil)
+	if err != nil {
+		return nil, conn, exitError{exitUsage, err}
+	}
+	return franzgo.NewClients(driver.Config{Brokers: conn.brokers, Token: conn.token, Logger: conn.logger}, options...), conn, nil
+}
