@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/internal/cli/filter"
+	"github.com/seenlog/seenlog/internal/cli/lines"
 )
 
 type filterCmd struct {
@@ -38,7 +38,7 @@ func (c *filterCmd) Run(ctx context.Context, con *console) error {
 	if con.out == os.Stdout && stdoutWasClosed() {
 		return errors.New("standard output is closed, so the lines would be marked and lost; to discard them on purpose, use >/dev/null")
 	}
-	inputs, err := c.inputs(con)
+	inputs, err := inputsOf(con, c.Files)
 	if err != nil {
 		return exitError{exitBadInput, err}
 	}
@@ -54,7 +54,10 @@ func (c *filterCmd) Run(ctx context.Context, con *console) error {
 	}
 	summary, err := filter.Run(ctx, store, opts, inputs, con.out)
 	c.summarise(con, summary)
-	if _, bad := errors.AsType[*filter.InputError](err); bad {
+	if _, refused := errors.AsType[lines.FormatError](err); refused {
+		err = fmt.Errorf("%w (--as-lines skips this check)", err)
+	}
+	if _, bad := errors.AsType[*lines.Error](err); bad {
 		return exitError{exitBadInput, err}
 	}
 	return err
@@ -73,40 +76,6 @@ func (c *filterCmd) options(con *console) (filter.Options, error) {
 		opts.Key = append(opts.Key, part)
 	}
 	return opts, nil
-}
-
-// inputs checks every file first, so that a mistyped name prints nothing and creates no topic.
-func (c *filterCmd) inputs(con *console) ([]filter.Input, error) {
-	stdin := filter.Input{Name: "standard input", Open: func() (io.ReadCloser, error) { return io.NopCloser(con.in), nil }}
-	if len(c.Files) == 0 {
-		return []filter.Input{stdin}, nil
-	}
-	inputs := make([]filter.Input, len(c.Files))
-	for i, path := range c.Files {
-		if path == "-" {
-			inputs[i] = stdin
-			continue
-		}
-		switch info, err := os.Stat(path); {
-		case err != nil:
-			return nil, fmt.Errorf("%s: %w", printable(path), errors.Unwrap(err))
-		case info.IsDir():
-			return nil, fmt.Errorf("%s is a directory", printable(path))
-		case info.Mode().IsRegular() && writesTo(con.out, info):
-			return nil, fmt.Errorf("%s is also the output", printable(path))
-		}
-		inputs[i] = filter.Input{Name: printable(path), Open: func() (io.ReadCloser, error) { return os.Open(path) }}
-	}
-	return inputs, nil
-}
-
-func writesTo(out io.Writer, target os.FileInfo) bool {
-	file, ok := out.(*os.File)
-	if !ok {
-		return false
-	}
-	info, err := file.Stat()
-	return err == nil && os.SameFile(info, target)
 }
 
 func (c *filterCmd) summarise(con *console, s filter.Summary) {

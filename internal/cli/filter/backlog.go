@@ -5,12 +5,14 @@ import (
 	"fmt"
 
 	"golang.org/x/sync/semaphore"
+
+	"github.com/seenlog/seenlog/internal/cli/lines"
 )
 
 const (
 	maxBatchLines = 4096
 	// maxBacklogBytes bounds the text that is read and not yet dealt with.
-	maxBacklogBytes = 2 * maxLineLength
+	maxBacklogBytes = 2 * lines.MaxLength
 )
 
 // backlog reads ahead of the filter, as far as its bounds allow.
@@ -23,7 +25,7 @@ type backlog struct {
 	batchBytes int64
 }
 
-func readAhead(ctx context.Context, inputs []Input, opts Options) *backlog {
+func readAhead(ctx context.Context, inputs []lines.Input, opts Options) *backlog {
 	b := &backlog{lines: make(chan line, maxBatchLines), room: semaphore.NewWeighted(maxBacklogBytes)}
 	go func() {
 		defer close(b.lines)
@@ -33,10 +35,10 @@ func readAhead(ctx context.Context, inputs []Input, opts Options) *backlog {
 				switch {
 				case l.noID == nil:
 				case opts.RequireID:
-					return &InputError{input.Name, l.number, l.noID}
+					return &lines.Error{Name: input.Name, Line: l.number, Err: l.noID}
 				case !warned:
 					warned = true
-					opts.Warn(fmt.Sprint(&InputError{input.Name, l.number, l.noID}, "; lines without an ID pass through, unless you give --require-id"))
+					opts.Warn(fmt.Sprint(&lines.Error{Name: input.Name, Line: l.number, Err: l.noID}, "; lines without an ID pass through, unless you give --require-id"))
 				}
 				return b.put(ctx, l)
 			})

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/seenlog/seenlog/internal/cli/lines"
 )
 
 const (
@@ -16,11 +18,6 @@ const (
 	secondLinePatience = time.Second
 	// maxLookAhead bounds the blank lines that are read in search of the second line.
 	maxLookAhead = 100
-)
-
-var (
-	errJSONArray  = notLinesError{"one JSON array", pipeThrough("jq -c .[]")}
-	errJSONObject = notLinesError{"JSON that is spread over several lines", pipeThrough("jq -c .")}
 )
 
 // refuseDocument takes an input's first line that is not blank. It fails if the input is a JSON document,
@@ -44,7 +41,7 @@ func (s *lineScanner) refuseDocument(first line, emit func(line) error) error {
 		}
 	}
 	if refusal != nil {
-		return &InputError{s.name, first.number, refusal}
+		return &lines.Error{Name: s.name, Line: first.number, Err: refusal}
 	}
 	for _, l := range ahead {
 		if err := emit(l); err != nil {
@@ -91,9 +88,9 @@ func documentError(first, second string) error {
 	case second == "" && !json.Valid([]byte(first)) && !gjson.Get(first, "1").Exists(): // too little for an array that was cut short
 		return nil
 	case strings.TrimSpace(first) == "{":
-		return errJSONObject
+		return lines.ErrJSONObject
 	}
-	return errJSONArray
+	return lines.ErrJSONArray
 }
 
 // startsJSON reports whether text is one JSON value, or the beginning of one.

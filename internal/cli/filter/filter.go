@@ -7,6 +7,7 @@ import (
 
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/internal/cli/lines"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -63,7 +64,7 @@ func (s *Summary) add(batch []line) {
 
 // Run copies the inputs to out in order, without the lines that repo has seen.
 // The summary is valid beside an error too.
-func Run(ctx context.Context, repo Repository, opts Options, inputs []Input, out io.Writer) (Summary, error) {
+func Run(ctx context.Context, repo Repository, opts Options, inputs []lines.Input, out io.Writer) (Summary, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	if opts.Warn == nil {

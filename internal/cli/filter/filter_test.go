@@ -14,6 +14,7 @@ import (
 
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/internal/cli/lines"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -27,9 +28,9 @@ func newRepo(t *testing.T) *repository.Repository {
 	return repo
 }
 
-func from(readers ...io.Reader) (inputs []Input) {
+func from(readers ...io.Reader) (inputs []lines.Input) {
 	for _, reader := range readers {
-		inputs = append(inputs, Input{"test", func() (io.ReadCloser, error) { return io.NopCloser(reader), nil }})
+		inputs = append(inputs, lines.Input{Name: "test", Open: func() (io.ReadCloser, error) { return io.NopCloser(reader), nil }})
 	}
 	return inputs
 }

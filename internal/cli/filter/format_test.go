@@ -14,6 +14,8 @@ import (
 	"testing/fstest"
 	"testing/iotest"
 	"testing/synctest"
+
+	"github.com/seenlog/seenlog/internal/cli/lines"
 )
 
 func gzipped(text string) string {
@@ -56,7 +58,7 @@ func TestGzipThatIsCutAnywhereIsAnErrorAndGivesOnlyWholeLines(t *testing.T) {
 	var out strings.Builder
 	for end := len("\x1f\x8b"); end < len(whole); end++ {
 		_, err := Run(t.Context(), repo, Options{}, from(strings.NewReader(whole[:end])), &out)
-		if _, bad := errors.AsType[*InputError](err); end != len(first) && (!bad || !strings.Contains(err.Error(), "gzip data is cut short")) {
+		if _, bad := errors.AsType[*lines.Error](err); end != len(first) && (!bad || !strings.Contains(err.Error(), "gzip data is cut short")) {
 			t.Errorf("cut at %d: got %v", end, err)
 		}
 	}
@@ -95,7 +97,7 @@ func TestWhatIsNotLinesIsRefused(t *testing.T) {
 		for _, opts := range []Options{{}, {Key: keyOf(t, "id")}, {Key: keyOf(t, "id"), RequireID: true}} {
 			synctest.Test(t, func(t *testing.T) {
 				got, err := filterText(t, opts, input)
-				if _, bad := errors.AsType[*InputError](err); got != "" || !bad || !strings.Contains(err.Error(), fix) {
+				if _, bad := errors.AsType[*lines.Error](err); got != "" || !bad || !strings.Contains(err.Error(), fix) {
 					t.Errorf("%.40q with %v: got %q, %v; want %q in the error", input, opts.Key, got, err, fix)
 				}
 			})

@@ -8,6 +8,8 @@ import (
 	"testing/iotest"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/seenlog/seenlog/internal/cli/lines"
 )
 
 func TestSavedFormsGiveTheSameLines(t *testing.T) {
@@ -44,7 +46,7 @@ func TestOddLinesStayDistinct(t *testing.T) {
 }
 
 func TestLongestLine(t *testing.T) {
-	longest := strings.Repeat("x", maxLineLength)
+	longest := strings.Repeat("x", lines.MaxLength)
 	other := longest[1:] + "y"
 	repo := newRepo(t)
 	expectRun(t, repo, nil, "\uFEFF"+longest+"\r\n"+other+"\n"+longest, longest+"\n"+other+"\n", Summary{New: 2, Duplicates: 1})
@@ -66,7 +68,7 @@ func TestLinesBeforeAFaultAreFiltered(t *testing.T) {
 	} {
 		var out strings.Builder
 		_, err := Run(t.Context(), newRepo(t), Options{Key: keyOf(t, "id")}, from(input), &out)
-		if _, ok := errors.AsType[*InputError](err); !ok || !strings.HasPrefix(err.Error(), message) || out.String() != "{\"id\":1}\n\n" {
+		if _, ok := errors.AsType[*lines.Error](err); !ok || !strings.HasPrefix(err.Error(), message) || out.String() != "{\"id\":1}\n\n" {
 			t.Errorf("printed %q and got %v, want %q", out.String(), err, message)
 		}
 	}

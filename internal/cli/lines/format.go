@@ -1,4 +1,4 @@
-package filter
+package lines
 
 import (
 	"bufio"
@@ -74,7 +74,7 @@ func decode(source io.Reader, asLines bool) (text io.Reader, utf16 bool, err err
 		case found == nil, found.unpack == nil && asLines:
 			return source, false, nil
 		case found.unpack == nil:
-			return nil, false, notLinesError{found.name, found.fix}
+			return nil, false, FormatError{found.name, found.fix}
 		}
 		unpacked, err := found.unpack(source)
 		if err != nil {
@@ -127,12 +127,18 @@ func (r explainingReader) Read(buffer []byte) (int, error) {
 }
 
 func (f *format) explain(err error) error {
-	return fmt.Errorf("the %s data is cut short or damaged: %w; fetch the file again, and filter all of it", f.name, err)
+	return fmt.Errorf("the %s data is cut short or damaged: %w; fetch the file again, and run this on all of it", f.name, err)
 }
 
-// notLinesError refuses an input that would otherwise pass for a few odd lines.
-type notLinesError struct{ what, fix string }
+// These are for a caller that wants a record on each line.
+var (
+	ErrJSONArray  = FormatError{"one JSON array", pipeThrough("jq -c .[]")}
+	ErrJSONObject = FormatError{"JSON that is spread over several lines", pipeThrough("jq -c .")}
+)
 
-func (e notLinesError) Error() string {
-	return fmt.Sprintf("this is %s, not lines of text; %s (--as-lines skips this check)", e.what, e.fix)
+// FormatError refuses an input that would otherwise pass for a few odd lines.
+type FormatError struct{ what, fix string }
+
+func (e FormatError) Error() string {
+	return fmt.Sprintf("this is %s, not lines of text; %s", e.what, e.fix)
 }
