@@ -26,9 +26,6 @@ func (t Topic) MaxBytes() int {
 	return size
 }
 
-// Compacted reports whether the topic is known to be compacted, and so to refuse records without a key.
-func (t Topic) Compacted() bool { return settings(t.Config).has(compact) }
-
 // Admin looks at topics and changes them. What the brokers refuse is reported through [Refusal].
 type Admin interface {
 	// Describe never creates the topic. A missing one has no partitions, and is no error.

@@ -41,6 +41,7 @@ type Pair struct {
 // view is never changed once it is stored.
 type view struct {
 	source, target Topic
+	limits         Limits  // the target's
 	routes         []int32 // the target's partition for each of the source's; only ever extended
 }
 
@@ -78,6 +79,10 @@ func (p *Pair) Source() Topic { return p.view.Load().source }
 
 // Target returns the target as it was last seen.
 func (p *Pair) Target() Topic { return p.view.Load().target }
+
+// Limits returns the target's, cheaply enough to ask for each record. Before writing a record that
+// they refuse, call [Pair.Refresh]: the source's limits may have been raised.
+func (p *Pair) Limits() Limits { return p.view.Load().limits }
 
 // Partition returns the target's partition for one of the source's: the same number, modulo the
 // target's count. Once [Pair.Cover] has passed the partition, the answer never changes.
@@ -186,6 +191,6 @@ func (p *Pair) follow(ctx context.Context, source Topic, routes []int32) error {
 			break
 		}
 	}
-	p.view.Store(&view{source: source, target: p.target.Topic, routes: routes})
+	p.view.Store(&view{source: source, target: p.target.Topic, limits: p.target.Limits(), routes: routes})
 	return err
 }
