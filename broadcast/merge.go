@@ -72,10 +72,13 @@ func (m *merger) crowded(partition int) bool {
 
 // weigh estimates the bytes that a record holds.
 func weigh(r *Record) int {
-	const recordSize, stringSize = 128, 16
+	const recordSize, stringSize, attachmentSize = 152, 16, 96
 	weight := recordSize
 	for _, id := range r.IDs {
 		weight += stringSize + len(id)
+	}
+	for i := range r.Attachments {
+		weight += attachmentSize + len(r.Attachments[i].Result)
 	}
 	return weight
 }

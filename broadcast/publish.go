@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// recordOverhead bounds all that a batch of one record holds besides IDs.
+	// recordOverhead bounds all that a batch of one record holds besides IDs and their attachments.
 	recordOverhead = 256
 	// maxFraming bounds what Kafka adds to a lone record's key, value and header value:
 	// 66 fixed bytes, the header's name, and four lengths of up to three bytes.
@@ -152,6 +152,11 @@ func batchSize(m *record.Message) int {
 // MaxPayload is like Topic.MaxPayload, by the topic's settings when the Writer was opened.
 func (w *Writer) MaxPayload() int {
 	return payloadLimit(w.maxBatch)
+}
+
+// MaxRecord returns the most that a lone ID and its result may add up to, in bytes.
+func (w *Writer) MaxRecord() int {
+	return w.maxBatch - recordOverhead
 }
 
 // Done is closed when the Writer ends: the broker refused a write, the producer failed,

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/seenlog/seenlog/internal/driver"
 )
@@ -32,6 +33,9 @@ type Topic struct {
 	ownWriter func() (*Writer, error) // opened by the first Publish
 	writers   sync.Map                // the open ones, as keys
 
+	fetching *semaphore.Weighted // guards fetcher
+	fetcher  driver.Fetcher      // opened by the first Fetch
+
 	// The reading goroutine owns these.
 	reader    driver.Reader
 	landmarks []landmark   // one for each partition that it reads
@@ -50,7 +54,7 @@ func Connect(ctx context.Context, cfg Config) (*Topic, error) {
 		return nil, err
 	}
 	cfg.Logger = cfg.logger()
-	t := &Topic{cfg: cfg, conn: conn}
+	t := &Topic{cfg: cfg, conn: conn, fetching: semaphore.NewWeighted(1)}
 	t.ownWriter, t.close = sync.OnceValues(t.openOwnWriter), sync.OnceValue(t.closeClients)
 	t.life, t.end = context.WithCancelCause(context.WithoutCancel(ctx))
 	if err := t.connect(ctx); err != nil {
@@ -146,6 +150,9 @@ func (t *Topic) closeClients() error {
 	}
 	if t.reader != nil {
 		closing.Go(t.reader.Close)
+	}
+	if t.fetcher != nil {
+		closing.Go(t.fetcher.Close)
 	}
 	return errors.Join(closing.Wait(), t.conn.Close())
 }

@@ -24,6 +24,8 @@ func NewRepositoryCollector(source Repository, labels prometheus.Labels) prometh
 	c.gauge("unstored_ids", "IDs whose work is done and whose add has failed so far.", func(s stats) float64 { return float64(s.Unstored) })
 	c.gauge("lag_records", "Records of the state topic not yet applied.", func(s stats) float64 { return float64(s.Lag) })
 	c.gauge("horizon_seconds", "Age of the IDs now being evicted; 0 until one is.", func(s stats) float64 { return s.Horizon.Seconds() })
+	c.gauge("result_cache_bytes", "Bytes of results in memory.", func(s stats) float64 { return float64(s.ResultCacheBytes) })
+	c.gauge("result_cache_capacity_bytes", "Bytes of results that memory may hold.", func(s stats) float64 { return float64(s.ResultCacheCapacity) })
 
 	c.counter("applied_records", "Records of the state topic applied.", func(s stats) int64 { return s.CacheCounter })
 	c.counter("skipped_records", "Records of the state topic that could not be understood.", func(s stats) int64 { return s.Skipped })
@@ -32,5 +34,10 @@ func NewRepositoryCollector(source Repository, labels prometheus.Labels) prometh
 	c.counter("leases_lost", "Leases that ran out during their work.", func(s stats) int64 { return s.LeasesLost })
 	c.counter("evictions", "IDs forgotten to make room.", func(s stats) int64 { return s.Evictions })
 	c.counter("producers_replaced", "Times that a write was refused or overdue.", func(s stats) int64 { return s.ProducersReplaced })
+	c.counter("results_replayed", "Duplicates that got a stored result.", func(s stats) int64 { return s.ResultsReplayed })
+	c.counter("result_fetches", "Reads of the state topic for a result that had left the cache.", func(s stats) int64 { return s.ResultFetches })
+	c.counter("results_gone", "Duplicates whose result was gone.", func(s stats) int64 { return s.ResultsGone })
+	c.counter("results_too_large", "Results that were not stored for their size.", func(s stats) int64 { return s.ResultsTooLarge })
+	c.counter("conflicts", "Times that an ID came with another digest than its first.", func(s stats) int64 { return s.Conflicts })
 	return c
 }

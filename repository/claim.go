@@ -15,9 +15,9 @@ import (
 const maxJitter = 100 * time.Millisecond
 
 // acquire waits and claims until the batch holds leases. It returns nil if the
-// batch's other IDs all turn out to be duplicates.
+// batch's other IDs all turn out to be duplicates, or its request is turned away.
 func (r *Repository) acquire(ctx context.Context, b *protocol.LeaseBatch) (*protocol.HeldLeases, error) {
-	began := r.now()
+	began, synced := r.now(), r.cfg.Strict
 	for lastVerdict := began; ; {
 		err := r.awaitRoomIn(ctx, b.Epoch())
 		if err = cmp.Or(r.hindrance(ctx, b), err); err != nil {
@@ -29,6 +29,15 @@ func (r *Repository) acquire(ctx context.Context, b *protocol.LeaseBatch) (*prot
 		}
 		if h := r.core.InheritLease(b, now); h != nil {
 			return h, nil
+		}
+		if ended, mustSync := r.core.TurnAway(b, synced, now); ended {
+			return nil, nil
+		} else if mustSync {
+			if err := r.sync(ctx); err != nil {
+				return nil, cmp.Or(r.hindrance(ctx, b), err)
+			}
+			synced = true
+			continue
 		}
 		claim, wait := r.core.ClaimNext(b, now)
 		if claim == nil {
@@ -43,7 +52,7 @@ func (r *Repository) acquire(ctx context.Context, b *protocol.LeaseBatch) (*prot
 		case h != nil:
 			return h, nil
 		case err == nil:
-			lastVerdict = r.now()
+			lastVerdict, synced = r.now(), true
 		case r.hindrance(ctx, b) != nil, !errors.Is(err, ErrLeaseLost) && !isInterruption(err), r.now() > lastVerdict+r.cfg.Timeout:
 			return nil, err
 		}

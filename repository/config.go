@@ -21,6 +21,11 @@ const (
 	maxCapacity      = 1_000_000_000
 	defaultLeaseTerm = 10 * time.Second
 	minLeaseTerm     = 100 * time.Millisecond
+
+	defaultResultSize = 256 << 10
+	// maxResultSize leaves room for the longest ID within Kafka's default limit on a record.
+	maxResultSize          = 960 << 10
+	defaultResultCacheSize = 64 << 20
 )
 
 // Config configures a repository. Zero values are defaults.
@@ -43,6 +48,11 @@ type Config struct {
 	// Packed writes many IDs in each record, which is several times faster under
 	// load. Camel cannot read such records. Every seenlog replica can.
 	Packed bool
+	// MaxResultSize bounds a result of DoResult, in bytes: 256 KiB by default, and at most 960 KiB.
+	MaxResultSize int
+	// ResultCacheSize bounds the results that are held in memory, in bytes: 64 MiB by
+	// default, taken as it fills. Others are fetched from the topic when they are needed.
+	ResultCacheSize int
 	// Driver is the Kafka client: by default librdkafka with cgo, and franz-go
 	// without. Package franz gives the latter, with its options, in any build.
 	Driver broadcast.Driver
@@ -87,6 +97,8 @@ func (c Config) settled() Config {
 	c.Logger = logging.FromSlog(c.Slog, c.Logger)
 	c.Capacity = cmp.Or(c.Capacity, defaultCapacity)
 	c.LeaseTerm = cmp.Or(c.LeaseTerm, defaultLeaseTerm)
+	c.MaxResultSize = cmp.Or(c.MaxResultSize, defaultResultSize)
+	c.ResultCacheSize = cmp.Or(c.ResultCacheSize, defaultResultCacheSize)
 	c.Timeout = cmp.Or(c.Timeout, broadcast.DefaultTimeout)
 	if c.OnProgress == nil {
 		c.OnProgress = func(Progress) {}
@@ -102,6 +114,12 @@ func (c Config) check() error {
 	}
 	if c.LeaseTerm < minLeaseTerm || c.LeaseTerm > broadcast.MaxTerm {
 		faults = append(faults, fmt.Errorf("a lease term of %v is not from %v to %v", c.LeaseTerm, minLeaseTerm, broadcast.MaxTerm))
+	}
+	if c.MaxResultSize < 1 || c.MaxResultSize > maxResultSize {
+		faults = append(faults, fmt.Errorf("a result size of %d is not from 1 to %d bytes", c.MaxResultSize, maxResultSize))
+	}
+	if c.ResultCacheSize < 1 {
+		faults = append(faults, fmt.Errorf("a result cache of %d bytes is negative", c.ResultCacheSize))
 	}
 	return errors.Join(faults...)
 }

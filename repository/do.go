@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
+	"github.com/seenlog/seenlog/internal/attach"
 	"github.com/seenlog/seenlog/internal/protocol"
 )
 
@@ -62,6 +64,15 @@ func (r *Repository) DoBatch(ctx context.Context, ids []string,
 }
 
 func (r *Repository) doBatch(ctx context.Context, scope string, ids []string, work batchWork) ([]Outcome, error) {
+	var extras protocol.Extras
+	ctx, attached := attach.Take(ctx, ids)
+	if attached != nil { // a copy, as an add may outlast the call
+		extras = protocol.Extras{Attachments: slices.Clone(attached.Attachments), Conflicts: attached.Conflicts}
+	}
+	return r.runBatch(ctx, scope, ids, extras, work)
+}
+
+func (r *Repository) runBatch(ctx context.Context, scope string, ids []string, extras protocol.Extras, work batchWork) ([]Outcome, error) {
 	outcomes := make([]Outcome, len(ids))
 	ids, err := storedIDs(scope, ids)
 	if err != nil {
@@ -79,7 +90,7 @@ func (r *Repository) doBatch(ctx context.Context, scope string, ids []string, wo
 		return outcomes, err
 	}
 
-	b := r.core.StartBatch(ids, keys, outcomes, r.now())
+	b := r.core.StartBatch(ids, keys, outcomes, extras, r.now())
 	defer r.core.EndBatch(b)
 	if !r.core.Advance(b, r.now()) {
 		return outcomes, nil

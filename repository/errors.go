@@ -14,6 +14,8 @@ var (
 	// ErrLeaseLost is the cause with which work's context is cancelled when its
 	// lease ran out. Another replica may be doing the same work.
 	ErrLeaseLost = errors.New("the lease was lost")
+	// ErrInProgress tells a DoResult with NoWait that another caller is at work on the ID.
+	ErrInProgress = errors.New("another call is at work on this ID")
 )
 
 // Trying again does not cure these.
@@ -32,4 +34,11 @@ var (
 	ErrNewerFormat = broadcast.ErrNewerFormat
 	// ErrLeasesUnsafe reports a topic whose compaction could hide a live lease.
 	ErrLeasesUnsafe = errors.New("leases are not safe on this topic")
+	// ErrConflict reports an ID that was used, or is in use, with another digest.
+	ErrConflict = errors.New("this ID belongs to another request")
+	// ErrResultTooLarge tells the call that ran the work that its result was not stored. The work counts as done.
+	ErrResultTooLarge = errors.New("the work is done, but its result is too large to store")
+	// ErrResultGone reports an ID whose work is done, and whose result was too large, was
+	// never stored, or has left the state topic. The work is not run again.
+	ErrResultGone = errors.New("the work on this ID is done, and its result is gone")
 )

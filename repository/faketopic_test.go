@@ -158,6 +158,15 @@ func (c *fakeConn) readTo(ctx context.Context, end int64, receive func([]broadca
 	return nil
 }
 
+func (c *fakeConn) Fetch(ctx context.Context, _ int32, offset int64) (records []broadcast.Record, err error) {
+	f := c.topic
+	err = f.await(ctx, func() bool {
+		records = slices.Clone(f.records[offset : offset+1])
+		return !f.down
+	})
+	return records, err
+}
+
 func (c *fakeConn) CatchUp(ctx context.Context) error {
 	ends, _ := c.Ends(ctx)
 	return c.topic.await(ctx, func() bool { return !c.topic.down && c.next >= ends[0] })
@@ -205,4 +214,5 @@ type fakeWriter struct {
 func (w *fakeWriter) Publish(r broadcast.Record) error { w.queue <- r; return nil }
 func (w *fakeWriter) Close() error                     { w.end(); return nil }
 func (w *fakeWriter) Err() error                       { return context.Cause(w.Context) }
+func (*fakeWriter) MaxRecord() int                     { return 1 << 20 }
 func (*fakeWriter) MaxPayload() int                    { return 1 << 20 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
@@ -12,7 +14,7 @@ import (
 
 // NewMemory returns a repository that needs no Kafka, for unit tests. It runs the
 // same code as one from Open, on a log that only it can see. The settings that
-// concern Kafka are ignored. It must be closed.
+// concern Kafka are ignored. That log keeps the newest Capacity results. It must be closed.
 func NewMemory(cfg Config) (*Repository, error) {
 	cfg = cfg.settled()
 	cfg.Topic = cmp.Or(cfg.Topic, "memory")
@@ -24,7 +26,7 @@ func NewMemory(cfg Config) (*Repository, error) {
 		return nil, fmt.Errorf("%w: %w", ErrInvalidConfig, err)
 	}
 	return open(context.Background(), cfg, func(context.Context, broadcast.Config) (stateLog, error) {
-		return newMemoryLog(), nil
+		return newMemoryLog(cfg.Capacity), nil
 	})
 }
 
@@ -32,10 +34,16 @@ func NewMemory(cfg Config) (*Repository, error) {
 type memoryLog struct {
 	records  chan broadcast.Record
 	unfollow chan struct{}
+	next     int64
+
+	mu sync.Mutex
+	// results are the newest records that have one, up to capacity, in order.
+	results  []broadcast.Record
+	capacity int
 }
 
-func newMemoryLog() *memoryLog {
-	return &memoryLog{records: make(chan broadcast.Record, 256), unfollow: make(chan struct{})}
+func newMemoryLog(capacity int) *memoryLog {
+	return &memoryLog{records: make(chan broadcast.Record, 256), unfollow: make(chan struct{}), capacity: capacity}
 }
 
 // OpenWriter returns the log itself, which sends no acks and never fails.
@@ -44,13 +52,32 @@ func (m *memoryLog) OpenWriter(context.Context, func([]broadcast.Ack)) (logWrite
 }
 
 func (m *memoryLog) Publish(r broadcast.Record) error {
-	r.Time = time.Now()
+	r.Offset, r.Time = m.next, time.Now()
+	if m.next++; r.Attachments != nil && r.Attachments[0].HasResult {
+		m.keep(r)
+	}
 	select {
 	case m.records <- r:
 		return nil
 	case <-m.unfollow:
 		return ErrClosed
 	}
+}
+
+func (m *memoryLog) keep(r broadcast.Record) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.results = append(m.results[max(0, len(m.results)+1-m.capacity):], r)
+}
+
+func (m *memoryLog) Fetch(_ context.Context, _ int32, offset int64) ([]broadcast.Record, error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	i, found := slices.BinarySearchFunc(m.results, offset, func(r broadcast.Record, offset int64) int { return cmp.Compare(r.Offset, offset) })
+	if !found {
+		return nil, nil
+	}
+	return []broadcast.Record{m.results[i]}, nil
 }
 
 func (m *memoryLog) Follow(ctx context.Context, receive func([]broadcast.Record) error) error {
@@ -80,6 +107,7 @@ func (*memoryLog) Partitions() int32                                     { retur
 func (*memoryLog) Done() <-chan struct{}                                 { return nil }
 func (*memoryLog) Err() error                                            { return nil }
 func (*memoryLog) MaxPayload() int                                       { return 1 << 20 }
+func (*memoryLog) MaxRecord() int                                        { return 1 << 20 }
 func (*memoryLog) Lag() int64                                            { return 0 }
 func (*memoryLog) ConnectionFault() error                                { return nil }
 func (*memoryLog) Close() error                                          { return nil }

@@ -52,6 +52,8 @@ type Repository struct {
 	warnHorizon, warnInFlight sync.Once
 
 	flushDue, leasesDue chan struct{}
+	// fetchTurn holds a token while no result is being fetched.
+	fetchTurn chan struct{}
 	// life ends when Close has stopped waiting.
 	life    context.Context
 	stop    context.CancelFunc
@@ -70,9 +72,9 @@ type Repository struct {
 	// failed, until a write goes through.
 	fault, writeFault error
 	// rebuiltFor is what a call that outlived its epoch is told.
-	rebuiltFor    error
-	sessionsEnded int
-	readAt        time.Duration
+	rebuiltFor        error
+	sessionsEnded     int
+	readAt, fetchedAt time.Duration
 	// work is the parent of running work. It ends with the session.
 	work       context.Context
 	cancelWork context.CancelCauseFunc
@@ -103,12 +105,13 @@ func open(ctx context.Context, cfg Config, connect connector) (*Repository, erro
 		cfg: cfg, hasher: window.NewHasher(), connect: connect, born: time.Now(),
 		skipLog:  cfg.Logger.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),
 		flushDue: make(chan struct{}, 1), leasesDue: make(chan struct{}, 1), stopped: make(chan struct{}),
-		state: StateReplaying, rebuiltFor: errRebuilt,
+		state: StateReplaying, rebuiltFor: errRebuilt, fetchTurn: make(chan struct{}, 1),
 	}
+	signal(r.fetchTurn)
 	r.close = sync.OnceValue(r.shutDown)
 	r.core = protocol.New(protocol.Config{
 		Capacity: cfg.Capacity, TTL: cfg.TTL, LeaseTerm: cfg.LeaseTerm, Packed: cfg.Packed, Strict: cfg.Strict, ReadOnly: cfg.ReadOnly,
-		Hasher: r.hasher, Writer: max(1, rand.Uint64()),
+		MaxResult: cfg.MaxResultSize, ResultCache: cfg.ResultCacheSize, Hasher: r.hasher, Writer: max(1, rand.Uint64()),
 	})
 	r.life, r.stop = context.WithCancel(context.WithoutCancel(ctx))
 	first, err := r.firstSession(ctx, r.life)

@@ -61,6 +61,17 @@ func (s *Scope) DoBatch(ctx context.Context, ids []string,
 	return s.repo.doBatch(ctx, s.name, ids, work)
 }
 
+// DoResult is [Repository.DoResult] within the scope.
+func (s *Scope) DoResult(ctx context.Context, id string, opts ResultOptions, fn func(context.Context) ([]byte, error),
+) (result []byte, ran bool, err error) {
+	return s.repo.doResult(ctx, s.name, id, opts, fn)
+}
+
+// MaxResultSize is [Repository.MaxResultSize].
+func (s *Scope) MaxResultSize() int {
+	return s.repo.MaxResultSize()
+}
+
 // Forget is [Repository.Forget] within the scope.
 func (s *Scope) Forget(ctx context.Context, opts ForgetOptions) (Forgotten, error) {
 	return s.repo.forget(ctx, s.name, opts)

@@ -20,6 +20,7 @@ type stateLog interface {
 
 	Read(ctx context.Context, from, to []int64, receive func([]broadcast.Record) error) error
 	Follow(ctx context.Context, receive func([]broadcast.Record) error) error
+	Fetch(ctx context.Context, partition int32, offset int64) ([]broadcast.Record, error)
 	CatchUp(ctx context.Context) error
 	OpenWriter(ctx context.Context, onAcks func([]broadcast.Ack)) (logWriter, error)
 	Close() error
@@ -29,6 +30,7 @@ type stateLog interface {
 type logWriter interface {
 	Publish(r broadcast.Record) error
 	MaxPayload() int
+	MaxRecord() int
 	Done() <-chan struct{}
 	Err() error
 	Close() error

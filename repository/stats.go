@@ -49,6 +49,19 @@ type Stats struct {
 	Unstored int
 	// ProducersReplaced counts the times that a write was refused or overdue.
 	ProducersReplaced int64
+
+	// ResultCacheBytes is what the results in memory take, and ResultCacheCapacity the most that they can.
+	ResultCacheBytes, ResultCacheCapacity int
+	// ResultsReplayed counts the duplicates that got a stored result.
+	ResultsReplayed int64
+	// ResultFetches counts the times that the topic was read for a result that had left the cache.
+	ResultFetches int64
+	// ResultsGone counts the calls that got ErrResultGone.
+	ResultsGone int64
+	// ResultsTooLarge counts the results that were not stored for their size.
+	ResultsTooLarge int64
+	// Conflicts counts the times that an ID came with another digest than its first.
+	Conflicts int64
 }
 
 // Stats returns a snapshot. It never waits for Kafka, and works after Close.
@@ -61,6 +74,8 @@ func (r *Repository) Stats() Stats {
 		Duplicates: counts.Duplicates, RacesLost: counts.RacesLost, LeasesLost: counts.LeasesLost,
 		Evictions: counts.Evictions, Horizon: counts.Horizon, Skipped: counts.Skipped,
 		Pending: counts.Pending, State: r.state, Unstored: counts.Unstored, ProducersReplaced: counts.ProducersReplaced,
+		ResultCacheBytes: counts.ResultBytes, ResultCacheCapacity: r.cfg.ResultCacheSize, ResultsReplayed: counts.ResultsReplayed,
+		ResultFetches: counts.ResultFetches, ResultsGone: counts.ResultsGone, ResultsTooLarge: counts.ResultsTooLarge, Conflicts: counts.Conflicts,
 	}
 	if r.log != nil {
 		stats.Lag = r.log.Lag()

@@ -49,6 +49,7 @@ func (r *Repository) publish(ctx context.Context, w logWriter) error {
 	defer tick.Stop()
 	for records := []broadcast.Record(nil); ; clear(records) {
 		r.mu.Lock()
+		r.core.LimitRecords(w.MaxRecord())
 		records = r.core.Flush(records[:0], w.MaxPayload(), r.now())
 		r.unlock()
 		for _, record := range records {

@@ -59,10 +59,12 @@ type Conn interface {
 	MaxBatch() int
 	// OpenReader is called again only after the last reader is closed.
 	OpenReader() (Reader, error)
+	// OpenFetcher opens a client of its own, and does not wait for a broker.
+	OpenFetcher() (Fetcher, error)
 	// OpenWriter opens a producer of its own, and does not wait for a broker.
 	OpenWriter(WriterConfig) (Writer, error)
-	// Close is called once, when every other use has ended and the reader and the
-	// writers are closed. Like theirs, it takes a bounded time.
+	// Close is called once, when every other use has ended and the reader, the fetcher and
+	// the writers are closed. Like theirs, it takes a bounded time.
 	Close() error
 }
 
@@ -140,6 +142,17 @@ type Batch struct {
 type Position struct {
 	Partition int32
 	Offset    int64
+}
+
+// FetchBytes is about what a Fetcher asks for. It gets a larger batch whole.
+const FetchBytes = 64 << 10
+
+// Fetcher reads committed records at any offset, from the leader. One goroutine uses it at a time.
+type Fetcher interface {
+	// Fetch returns some messages from an offset on, in order. If the first is not at that offset,
+	// or there is none, the offset holds none for good. One that is out of range gives ErrLost.
+	Fetch(ctx context.Context, partition int32, offset int64) ([]record.Message, error)
+	Close() error
 }
 
 // WriterConfig describes a Writer. Its functions are called one at a time, never from

@@ -117,11 +117,12 @@ func (c *Replica) applyIDs(r *record.Record, own []*write, now time.Duration) {
 		case record.Add:
 			c.endCare(s.key, r)
 			c.applyAdd(s, window.Entry{Added: at, Partition: r.Partition})
+			c.keepAttachment(s, r, r.Attachment(i))
 		case record.Remove:
 			c.endCare(s.key, r)
 			c.applyRemove(s, at)
 		default:
-			c.applyLease(s, r, now)
+			c.applyLease(s, r, r.Attachment(i), now)
 		}
 	}
 }

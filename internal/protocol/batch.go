@@ -16,9 +16,10 @@ const UntilWoken time.Duration = math.MaxInt64
 // LeaseBatch is one DoBatch. It works through its IDs in order, in rounds: claim a run,
 // hold what was won up to the first loss, work, settle.
 //
-// The caller's duties, while Advance reports true: InheritLease, or else ClaimNext and
+// The caller's duties, while Advance reports true: InheritLease, or else TurnAway, ClaimNext and
 // Collect; under the leases, MarkDone and Renew; then EndWork and EndSettlement. Last, EndBatch.
 type LeaseBatch struct {
+	Extras
 	slots    []slot
 	outcomes []Outcome // nil once the caller has gone
 	// next is the first position that was neither offered nor found a duplicate.
@@ -50,8 +51,8 @@ func (b *LeaseBatch) Epoch() int            { return b.epoch }
 func (b *LeaseBatch) Setbacks() int         { return b.setbacks }
 
 // StartBatch fills in outcomes as the batch goes, until EndBatch.
-func (c *Replica) StartBatch(ids []string, keys []window.Key, outcomes []Outcome, now time.Duration) *LeaseBatch {
-	b := &LeaseBatch{slots: make([]slot, len(ids)), outcomes: outcomes, epoch: c.epoch, wake: make(chan struct{}, 1)}
+func (c *Replica) StartBatch(ids []string, keys []window.Key, outcomes []Outcome, extras Extras, now time.Duration) *LeaseBatch {
+	b := &LeaseBatch{Extras: extras, slots: make([]slot, len(ids)), outcomes: outcomes, epoch: c.epoch, wake: make(chan struct{}, 1)}
 	c.visits++
 	for _, key := range keys {
 		c.window.Prefetch(key)
@@ -59,7 +60,10 @@ func (c *Replica) StartBatch(ids []string, keys []window.Key, outcomes []Outcome
 	for i, key := range keys {
 		if c.window.Touch(key, now) {
 			b.slots[i].first = i
-			c.markDuplicate(b, i)
+			if c.markDuplicate(b, i); b.compares() {
+				e, _ := c.window.Peek(key)
+				c.compare(b, i, key, e.Partition, c.window.Note(key))
+			}
 			continue
 		}
 		w := c.watchMissed(key)
@@ -79,8 +83,10 @@ func (c *Replica) needsClaim(b *LeaseBatch, position int, now time.Duration) boo
 	if b.outcomes[position] != Unfinished || s.first != position {
 		return false
 	}
-	if s.watch.present && c.window.Unexpired(s.watch.entry, now) {
-		c.markDuplicate(b, position)
+	if w := s.watch; w.present && c.window.Unexpired(w.entry, now) {
+		if c.markDuplicate(b, position); b.compares() {
+			c.compare(b, position, w.key, w.entry.Partition, w.note)
+		}
 		return false
 	}
 	return true
@@ -134,7 +140,7 @@ func (c *Replica) ClaimNext(b *LeaseBatch, now time.Duration) (claim *Call, wait
 	for n, i := range b.claimed {
 		o := &claim.writes[n]
 		o.action, o.id, o.watch = record.Claim, b.slots[i].id, b.slots[i].watch.share()
-		o.watch.claimant, o.watch.turn = o, b
+		o.watch.claimant, o.watch.turn, o.attachment = o, b, b.attachmentFor(record.Claim, i)
 		c.submit(o)
 	}
 	c.stopWaiting(b)
@@ -183,7 +189,9 @@ func (c *Replica) EndBatch(b *LeaseBatch) {
 	c.stopWaiting(b)
 	for i, s := range b.slots {
 		if s.first != i && (b.outcomes[s.first] == Done || b.outcomes[s.first] == Duplicate) {
-			c.markDuplicate(b, i)
+			if c.markDuplicate(b, i); b.Attachments != nil {
+				c.compareRepeat(b, i)
+			}
 		}
 		if s.watch != nil {
 			c.unwatch(s.watch, b.epoch)

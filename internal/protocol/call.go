@@ -32,6 +32,8 @@ type write struct {
 	call  *Call
 	watch *watch // nil for a clear, a marker or an answer from memory
 	id    string
+	// attachment is nil in most.
+	attachment *record.Attachment
 	// claim is the Seq of the lease's claim.
 	claim uint64
 	// generation is the watch's at the time of the win.

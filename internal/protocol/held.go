@@ -110,7 +110,7 @@ func (c *Replica) EndWork(h *HeldLeases, now time.Duration) (settlement *Call, a
 			continue
 		}
 		if s.watch.waiting != nil && s.watch.turn == h.batch && c.shareable(h.claimedAt, now) {
-			s.watch.waiting.passed = &passedLease{s.id, h.claims[n], h.claimedAt}
+			s.watch.waiting.passed = &passedLease{s.id, h.claims[n], h.claimedAt, h.batch.leaseDigest()}
 		} else {
 			c.submitFor(h, n, record.Release, o)
 		}
@@ -121,7 +121,7 @@ func (c *Replica) EndWork(h *HeldLeases, now time.Duration) (settlement *Call, a
 
 func (c *Replica) submitFor(h *HeldLeases, n int, action record.Action, o *write) {
 	s := h.batch.slots[h.positions[n]]
-	o.action, o.id = action, s.id
+	o.action, o.id, o.attachment = action, s.id, h.batch.attachmentFor(action, h.positions[n])
 	if action != record.Add {
 		o.claim = h.claims[n]
 	}

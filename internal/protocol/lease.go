@@ -20,6 +20,10 @@ type lease struct {
 	claim record.Token
 	// until is on the lease clock.
 	until time.Duration
+	// digest is that of its request, if it has one. won is then set if it surely came first:
+	// it met no live lease, or it was renewed.
+	digest record.Digest
+	won    bool
 }
 
 // leaseSet holds the leases on one ID.
@@ -29,7 +33,7 @@ func (s leaseSet) with(l lease) leaseSet {
 	i := slices.IndexFunc(s, func(other lease) bool { return other.claim == l.claim })
 	switch {
 	case i >= 0:
-		s[i].until = max(s[i].until, l.until)
+		s[i].until, s[i].won = max(s[i].until, l.until), s[i].won || l.won
 	case len(s) < maxLeasesPerID:
 		s = append(s, l)
 	default: // the zero token is never released
@@ -93,7 +97,7 @@ func (t *leaseTable) sweep(now time.Duration) {
 
 // applyLease takes a claim, a renewal or a release. Its meaning depends on no
 // earlier verdict, which is why a replica can start reading anywhere.
-func (c *Replica) applyLease(s subject, r *record.Record, now time.Duration) {
+func (c *Replica) applyLease(s subject, r *record.Record, a *record.Attachment, now time.Duration) {
 	claim, w := r.Token, s.watch
 	if r.Action != record.Claim {
 		claim.Seq = r.Claim
@@ -107,7 +111,12 @@ func (c *Replica) applyLease(s subject, r *record.Record, now time.Duration) {
 		return
 	}
 
-	c.leases.note(s.key, lease{claim, c.leases.clock.read(now) + r.Term})
+	l := lease{claim: claim, until: c.leases.clock.read(now) + r.Term}
+	if a != nil && a.Digest.IsSet() {
+		l.digest, l.won = a.Digest, r.Action == record.Renew || c.leases.timeLeft(s.key, now) == 0
+		c.wakeContradicted(w, l.digest)
+	}
+	c.leases.note(s.key, l)
 	if w != nil && w.claimant != nil && w.claimant != s.own {
 		w.rivals = w.rivals.with(lease{claim: claim})
 	}

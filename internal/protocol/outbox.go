@@ -49,7 +49,7 @@ type partition struct {
 
 // HasRoom reports whether new calls may write.
 func (c *Replica) HasRoom() bool {
-	return c.pending < MaxPending && len(c.unstored) < maxUnstored
+	return c.pending < MaxPending && len(c.unstored) < maxUnstored && c.unstoredBytes < maxUnstoredBytes
 }
 
 // FlushDue reports whether Flush should be called now.
@@ -80,8 +80,8 @@ func (c *Replica) submitUnattended(action record.Action, id string, claim uint64
 	return o
 }
 
-// Flush appends the records to publish now, in order. No record's IDs add up to
-// more than maxPayload, unless it has only one.
+// Flush appends the records to publish now, in order. No record's IDs and attachments
+// add up to more than maxPayload, unless it has only one.
 func (c *Replica) Flush(records []record.Record, maxPayload int, now time.Duration) []record.Record {
 	c.due = false
 	for i := range c.partitions {
@@ -92,7 +92,9 @@ func (c *Replica) Flush(records []record.Record, maxPayload int, now time.Durati
 		writes := c.takeQueue(p)
 		ids := make([]string, len(writes))
 		for i, o := range writes {
-			ids[i] = o.id
+			if ids[i] = o.id; o.attachment != nil && o.action == record.Add {
+				c.fitAttachment(o)
+			}
 		}
 		if !c.cfg.Packed && len(writes) > 0 && writes[0].action == record.Add {
 			p.sent = slices.Grow(p.sent, len(writes))
@@ -161,19 +163,24 @@ func urgency(action record.Action) int {
 
 func (c *Replica) shareOfOneRecord(writes []*write, maxPayload int) int {
 	first := writes[0]
-	if first.action == record.Remove || first.action == record.Add && !c.cfg.Packed || first.call.owner != nil {
+	if first.action == record.Remove || first.action == record.Add && !c.cfg.Packed || first.standsAlone() {
 		return 1
 	}
 	size := 0
 	for n, o := range writes {
 		if o.id != "" {
-			size += record.EncodedSize(o.id)
+			size += record.EncodedSize(o.id) + o.attachment.EncodedSize()
 		}
-		if n > 0 && (o.action != first.action || o.claim != first.claim || o.call.owner != nil || size > maxPayload) {
+		if n > 0 && (o.action != first.action || o.claim != first.claim || o.standsAlone() || size > maxPayload) {
 			return n
 		}
 	}
 	return len(writes)
+}
+
+// standsAlone reports whether a write shares no record. A result has its own, to be fetched and compacted by itself.
+func (o *write) standsAlone() bool {
+	return o.call.owner != nil || o.attachment != nil && (o.attachment.HasResult || o.attachment.TooLarge > 0)
 }
 
 func (c *Replica) recordOf(partition int32, s *sentRecord) record.Record {
@@ -184,6 +191,15 @@ func (c *Replica) recordOf(partition int32, s *sentRecord) record.Record {
 	}
 	if first.watch != nil {
 		r.IDs = s.ids
+	}
+	for i, o := range s.writes {
+		if o.attachment == nil {
+			continue
+		}
+		if r.Attachments == nil {
+			r.Attachments = make([]record.Attachment, len(s.writes))
+		}
+		r.Attachments[i] = *o.attachment
 	}
 	if r.Action == record.Renew || r.Action == record.Release {
 		r.Claim = first.claim

@@ -1,6 +1,7 @@
 package protocol
 
 import (
+	"math"
 	"time"
 
 	"github.com/seenlog/seenlog/internal/record"
@@ -12,7 +13,9 @@ type Config struct {
 	Capacity                 int
 	TTL, LeaseTerm           time.Duration
 	Packed, Strict, ReadOnly bool
-	Hasher                   window.Hasher
+	// MaxResult bounds a result, and ResultCache those that are held, in bytes.
+	MaxResult, ResultCache int
+	Hasher                 window.Hasher
 	// Writer names the replica in its records. It is never 0.
 	Writer uint64
 }
@@ -25,13 +28,18 @@ type Replica struct {
 	window  *window.Window
 	watches table[watch]
 	leases  leaseTable
+	results resultCache
+	// maxRecord is what LimitRecords was last given.
+	maxRecord int
 	outbox
 	// unreportedWins has the IDs whose wins await an Add. carriedWins has those that
 	// did, or may have, before the rebuild, each with the first Seq that can be the win.
 	unreportedWins keySet
 	carriedWins    map[window.Key]uint64
 	unstored       map[window.Key]unstoredAdd
-	owners         map[record.Owner]struct{}
+	// unstoredBytes adds up their attachments.
+	unstoredBytes int
+	owners        map[record.Owner]struct{}
 
 	partitions []partition
 	// hashPartitions is the smallest partition count seen, so that adding
@@ -61,12 +69,15 @@ type Counts struct {
 	ProducersReplaced                                              int64
 	// MostInFlight is the most IDs that calls were ever pending on at once.
 	MostInFlight int
+
+	Conflicts, ResultsReplayed, ResultFetches, ResultsGone, ResultsTooLarge int64
+	ResultBytes                                                             int
 }
 
 // New returns a replica that must be Reset before use.
 func New(cfg Config) *Replica {
 	return &Replica{
-		cfg: cfg, window: window.New(cfg.Capacity, cfg.TTL),
+		cfg: cfg, window: window.New(cfg.Capacity, cfg.TTL), maxRecord: math.MaxInt,
 		unreportedWins: keySet{}, carriedWins: map[window.Key]uint64{},
 		unstored: map[window.Key]unstoredAdd{}, owners: map[record.Owner]struct{}{},
 	}
@@ -76,6 +87,7 @@ func (c *Replica) Counts() Counts {
 	counts := c.counts
 	counts.Evictions, counts.Horizon = c.window.Evictions, c.window.Horizon
 	counts.Cached, counts.Pending, counts.Unstored = c.window.Len(), c.pending, len(c.unstored)
+	counts.ResultBytes = c.results.bytes
 	return counts
 }
 
@@ -106,7 +118,7 @@ func (c *Replica) Reset(from []int64, logTime time.Time, now time.Duration) {
 	c.Interrupt(errReset)
 	c.window.Reset(stampOf(logTime), now)
 	clear(c.unreportedWins)
-	c.leases = leaseTable{}
+	c.leases, c.results = leaseTable{}, resultCache{limit: c.cfg.ResultCache}
 	c.partitions, c.hashPartitions = make([]partition, len(from)), int32(len(from))
 	for p, offset := range from {
 		c.partitions[p].next = offset

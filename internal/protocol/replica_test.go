@@ -186,7 +186,7 @@ func TestLeaseWhoseAddFailedIsStillRenewed(t *testing.T) {
 	s := newScript(Config{})
 	ids := []string{"stored", "refused", "running"}
 	keys := s.cfg.Hasher.Keys(ids)
-	j := s.StartBatch(ids, keys, make([]Outcome, len(ids)), 0)
+	j := s.StartBatch(ids, keys, make([]Outcome, len(ids)), Extras{}, 0)
 	claim, _ := s.ClaimNext(j, 0)
 	s.read(s.Flush(nil, 1<<10, 0)...)
 	h := s.Collect(j, claim, 0, 0)

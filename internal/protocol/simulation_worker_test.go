@@ -51,7 +51,7 @@ func (w *simWorker) start(s *simulation, r *simReplica) {
 		ids[i] = fmt.Sprint(int(s.now/(300*s.pace)) + s.rng.IntN(3))
 	}
 	keys := r.cfg.Hasher.Keys(ids)
-	*w = simWorker{ids: ids, batch: r.StartBatch(ids, keys, make([]Outcome, len(ids)), 0)}
+	*w = simWorker{ids: ids, batch: r.StartBatch(ids, keys, make([]Outcome, len(ids)), Extras{}, 0)}
 	for p := range w.appliedAtStart {
 		w.appliedAtStart[p] = r.partitions[p].next
 	}

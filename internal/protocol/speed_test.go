@@ -28,7 +28,7 @@ func BenchmarkCoreAddBatch(b *testing.B) {
 func BenchmarkCoreDoBatch(b *testing.B) {
 	benchmarkCore(b, func(s script, ids []string) {
 		keys := s.cfg.Hasher.Keys(ids)
-		j := s.StartBatch(ids, keys, make([]Outcome, len(ids)), 0)
+		j := s.StartBatch(ids, keys, make([]Outcome, len(ids)), Extras{}, 0)
 		claim, _ := s.ClaimNext(j, 0)
 		s.read(s.Flush(nil, 1<<20, 0)...)
 		h := s.Collect(j, claim, 0, 0)

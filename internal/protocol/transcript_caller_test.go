@@ -32,7 +32,7 @@ func (w *world) call(n *host, verb string, ids []string) *caller {
 	keys := n.cfg.Hasher.Keys(ids)
 	switch verb {
 	case "do":
-		c.batch = n.StartBatch(ids, keys, make([]Outcome, len(ids)), w.now)
+		c.batch = n.StartBatch(ids, keys, make([]Outcome, len(ids)), Extras{}, w.now)
 		c.acquire()
 		return c
 	case "add":

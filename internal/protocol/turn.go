@@ -20,6 +20,8 @@ type passedLease struct {
 	id        string
 	claim     uint64
 	claimedAt time.Duration
+	// digest is the claim's, which rivals go by.
+	digest record.Digest
 }
 
 func (w *watch) firstWaiter() *LeaseBatch {
@@ -96,7 +98,7 @@ func (c *Replica) InheritLease(b *LeaseBatch, now time.Duration) *HeldLeases {
 		return nil
 	}
 	passed := w.waiting.passed
-	if !c.shareable(passed.claimedAt, now) {
+	if !c.shareable(passed.claimedAt, now) || passed.digest != b.leaseDigest() {
 		c.releasePassed(w)
 		return nil
 	}

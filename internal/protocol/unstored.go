@@ -5,13 +5,14 @@ import (
 	"github.com/seenlog/seenlog/internal/window"
 )
 
-// maxUnstored is how many adds of finished work may wait to be stored before new calls wait.
-const maxUnstored = 1 << 16
+// New calls wait while so many adds of finished work wait to be stored, or so many bytes of their results.
+const maxUnstored, maxUnstoredBytes = 1 << 16, 64 << 20
 
 // unstoredAdd is the add of work that is done. It outlasts its caller, its producer
 // and a rebuild, since giving it up would have the work run again.
 type unstoredAdd struct {
 	first, lastTry *write
+	bytes          int
 }
 
 // AllStored reports whether none of the batch's adds is left in the replica's care.
@@ -25,7 +26,9 @@ func (c *Replica) keepUnstored(o *write) {
 	key := b.slots[o.position].watch.key
 	if b.outcomes[o.position] == Unstored && c.unstored[key].first != o {
 		b.unstored++
-		c.unstored[key] = unstoredAdd{o, o}
+		add := unstoredAdd{o, o, o.attachment.EncodedSize()}
+		c.unstoredBytes += add.bytes - c.unstored[key].bytes
+		c.unstored[key] = add
 	}
 }
 
@@ -45,6 +48,7 @@ func (c *Replica) endCare(key window.Key, r *record.Record) {
 	if own := r.Action == record.Add && r.Token.Writer == c.cfg.Writer && r.Token.Seq > held.afterSeq; !own && !c.following {
 		return
 	}
+	c.unstoredBytes -= c.unstored[key].bytes
 	delete(c.unstored, key)
 	if b := held.batch; b.outcomes != nil {
 		b.outcomes[first.position] = Done
@@ -64,6 +68,7 @@ func (c *Replica) ResendUnstored() {
 	for key, add := range c.unstored {
 		if add.lastTry.state != underWay && c.pending < MaxPending && !clearing && !removing.has(key) {
 			add.lastTry = c.submitUnattended(record.Add, add.first.id, 0, c.watch(key))
+			add.lastTry.attachment = add.first.attachment
 			c.unstored[key] = add
 		}
 	}

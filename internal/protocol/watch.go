@@ -8,6 +8,7 @@ type watch struct {
 	key window.Key
 	// entry is the ID's last add, if present. It may have expired: see holds.
 	entry   window.Entry
+	note    window.Note
 	present bool
 	// generation counts the times that the ID went from absent to present.
 	generation uint32
@@ -33,7 +34,7 @@ func (c *Replica) watch(key window.Key) *watch {
 	w, added := c.watches.ensure(key)
 	if added {
 		*w = watch{key: key}
-		w.entry, w.present = c.window.Peek(key)
+		c.peek(w)
 	}
 	return w.share()
 }
@@ -45,11 +46,17 @@ func (c *Replica) watchMissed(key window.Key) *watch {
 	if added {
 		*w = watch{key: key}
 		if c.cfg.TTL > 0 {
-			w.entry, w.present = c.window.Peek(key)
+			c.peek(w)
 		}
 		c.counts.MostInFlight = max(c.counts.MostInFlight, c.watches.len)
 	}
 	return w.share()
+}
+
+func (c *Replica) peek(w *watch) {
+	if w.entry, w.present = c.window.Peek(w.key); w.present {
+		w.note = c.window.Note(w.key)
+	}
 }
 
 func (w *watch) share() *watch {

@@ -24,6 +24,10 @@ func Decode(m *Message) Record {
 	}
 	if r.Action == Marker {
 		r.Owner = decodeOwner(m.Meta)
+	} else if m.Meta != nil && m.Header != nil {
+		if r.Attachments = decodeAttachments(m.Meta, len(r.IDs)); r.checkAttachments() != nil {
+			r.Attachments = nil
+		}
 	}
 	r.Partition, r.Offset, r.Time = m.Partition, m.Offset, m.Time
 	return r

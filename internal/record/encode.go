@@ -63,6 +63,8 @@ func Encode(r *Record) (Message, error) {
 	m.Header = seal(header)
 	if r.Owner != nil {
 		m.Meta = encodeOwner(r.Owner)
+	} else if r.Attachments != nil {
+		m.Meta = encodeAttachments(r.Attachments)
 	}
 	return m, nil
 }
@@ -114,5 +116,5 @@ func (r *Record) check() error {
 			return err
 		}
 	}
-	return nil
+	return r.checkAttachments()
 }

@@ -110,6 +110,8 @@ type Record struct {
 	Partition      int32
 	// Owner is set on a Marker by which a consumer announces itself.
 	Owner *Owner
+	// Attachments is nil, or has one for each ID of an Add, a Claim or a Renew.
+	Attachments []Attachment
 
 	// Offset, Time and Err are set on records that were read.
 	Offset int64

@@ -90,8 +90,8 @@ func (l *lru) find(key Key) uint32 {
 	return 0
 }
 
-// insert adds a key that is not there, to a table that is not full.
-func (l *lru) insert(key Key, value uint64) {
+// insert adds a key that is not there, to a table that is not full, and returns its node's index.
+func (l *lru) insert(key Key, value uint64) uint32 {
 	i := l.free
 	if i != 0 {
 		l.free = l.nodes[i].next
@@ -103,6 +103,7 @@ func (l *lru) insert(key Key, value uint64) {
 	l.link(i)
 	l.len++
 	l.replaceSlot(key, 0, l.tag(key)|i, 1)
+	return i
 }
 
 // remove takes a node out, and leaves its value 0.

@@ -26,6 +26,7 @@ type Entry struct {
 type Window struct {
 	lru     lru
 	cohorts cohorts
+	notes   notes
 	ttl     Stamp
 	Clock   Clock
 
@@ -109,7 +110,9 @@ func (w *Window) Put(key Key, e Entry) (victim Key, evicted bool) {
 	default:
 		victim, evicted = w.evict(e.Added), true
 	}
-	w.lru.insert(key, w.enrol(e))
+	if i := w.lru.insert(key, w.enrol(e)); w.notes != nil {
+		w.notes.set(i, Note{})
+	}
 	return victim, evicted
 }
 

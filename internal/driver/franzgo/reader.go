@@ -121,7 +121,7 @@ func (r *reader) nextBatch() driver.Batch {
 		if len(first.records) > 0 {
 			m := message(first.records[0])
 			b.Messages, first.records = append(b.Messages, m), first.records[1:]
-			bytes += len(m.Value) + len(m.Header)
+			bytes += len(m.Value) + len(m.Header) + len(m.Meta)
 			continue
 		}
 		b.Reached = append(b.Reached, driver.Position{Partition: first.partition, Offset: first.next})

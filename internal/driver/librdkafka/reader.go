@@ -43,6 +43,10 @@ func (r *reader) Assign(from []int64) error {
 	for p, offset := range from {
 		r.assigned = append(r.assigned, r.conn.at(int32(p), kafka.Offset(offset)))
 	}
+	return r.assign()
+}
+
+func (r *reader) assign() error {
 	if err := r.consumer.Assign(r.assigned); err != nil {
 		return err
 	}
@@ -79,8 +83,8 @@ func (r *reader) Poll(context.Context) (driver.Batch, error) {
 			}
 			return r.batch, err
 		case *kafka.Message:
-			bytes += len(event.Value)
 			err = r.takeMessage(event)
+			bytes += len(event.Value) + len(r.batch.Messages[len(r.batch.Messages)-1].Meta)
 		case kafka.PartitionEOF: // a tail that was compacted away shows only here
 			r.reach(kafka.TopicPartition(event))
 		case kafka.Error:

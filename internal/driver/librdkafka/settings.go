@@ -102,3 +102,13 @@ func readerOptions(cfg driver.Config) kafkaclient.Options {
 	o.Overrides = kafka.ConfigMap{"client.rack": nil}
 	return o
 }
+
+func fetcherOptions(cfg driver.Config) kafkaclient.Options {
+	o := readerOptions(cfg)
+	maps.Copy(o.Overrides, kafka.ConfigMap{
+		"max.partition.fetch.bytes": driver.FetchBytes,
+		"queued.min.messages":       1,
+		"fetch.wait.max.ms":         10, // the next fetch may wait behind one that read ahead
+	})
+	return o
+}

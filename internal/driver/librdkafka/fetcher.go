@@ -1,0 +1,48 @@
+package librdkafka
+
+import (
+	"context"
+	"errors"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/driver"
+	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/record"
+)
+
+// fetcher is a reader that is assigned for one fetch at a time, and reads as little ahead as it can.
+type fetcher struct {
+	reader
+}
+
+func (c *conn) OpenFetcher() (driver.Fetcher, error) {
+	consumer, err := kafkaclient.NewConsumer(fetcherOptions(c.cfg))
+	if err != nil {
+		return nil, err
+	}
+	return &fetcher{reader{conn: c, consumer: consumer}}, nil
+}
+
+func (f *fetcher) Fetch(ctx context.Context, partition int32, offset int64) (_ []record.Message, err error) {
+	f.assigned = []kafka.TopicPartition{f.conn.at(partition, kafka.Offset(offset))}
+	if err := f.assign(); err != nil {
+		return nil, driver.Classify(err, driver.ErrFailed)
+	}
+	defer func() {
+		f.batch = driver.Batch{}
+		err = errors.Join(err, driver.Classify(f.consumer.Unassign(), driver.ErrFailed))
+	}()
+	for ctx.Err() == nil {
+		batch, err := f.Poll(ctx)
+		if err != nil || len(batch.Messages) > 0 {
+			return batch.Messages, err
+		}
+		for _, reached := range batch.Reached {
+			if reached.Offset > offset {
+				return nil, nil
+			}
+		}
+	}
+	return nil, ctx.Err()
+}

@@ -1,0 +1,77 @@
+package repository
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/seenlog/seenlog/internal/protocol"
+	"github.com/seenlog/seenlog/internal/record"
+)
+
+// fetchResult reads from the log a result that has left the cache.
+func (r *Repository) fetchResult(ctx context.Context, answer protocol.Answer, digest record.Digest) (protocol.Answer, error) {
+	if err := r.enter(ctx); err != nil {
+		return answer, err
+	}
+	defer r.leave()
+	for answer.Verdict == protocol.Fetch {
+		err := r.fetchInTurn(ctx, &answer)
+		if err == nil && answer.Verdict == protocol.Fetch {
+			if err = r.sync(ctx); err == nil {
+				r.core.Missed(&answer, digest)
+			}
+		}
+		if err != nil {
+			return answer, r.failure("fetch a result from", err)
+		}
+	}
+	return answer, nil
+}
+
+// fetchInTurn runs one fetch at a time. That bounds their memory, and one often brings what the next wants.
+func (r *Repository) fetchInTurn(ctx context.Context, answer *protocol.Answer) error {
+	ctx, cancel := linked(ctx, r.work)
+	defer cancel()
+	err := r.awaitFetchTurn(ctx)
+	if err == nil {
+		defer signal(r.fetchTurn)
+		if r.core.AnswerFromCache(answer); answer.Verdict != protocol.Fetch {
+			return nil
+		}
+		err = r.fetch(ctx, answer)
+	}
+	switch {
+	case err != nil && r.refusal() != nil:
+		return r.refusal()
+	case answer.Verdict == protocol.Fetch && answer.Epoch() != r.core.Epoch():
+		return r.rebuiltFor
+	}
+	return err
+}
+
+func (r *Repository) fetch(ctx context.Context, answer *protocol.Answer) error {
+	log := r.log
+	r.unlock()
+	records, err := log.Fetch(ctx, answer.Partition, answer.Offset)
+	r.mu.Lock()
+	if err == nil {
+		r.fetchedAt = r.now()
+		r.core.Fetched(answer, records)
+	}
+	return err
+}
+
+// awaitFetchTurn waits for as long as the fetches before this one are answered.
+func (r *Repository) awaitFetchTurn(ctx context.Context) error {
+	timer := time.NewTimer(r.cfg.Timeout)
+	defer timer.Stop()
+	for {
+		err := r.sleep(ctx, r.fetchTurn, timer)
+		patience := r.fetchedAt + r.cfg.Timeout - r.now()
+		if !errors.Is(err, errTimeUp) || patience <= 0 {
+			return timeout(err, r.cfg.Timeout)
+		}
+		timer.Reset(patience)
+	}
+}
