@@ -4,6 +4,7 @@ package integration
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -24,6 +25,8 @@ import (
 var suite struct {
 	brokers []string
 	binary  func() (string, error)
+
+	postgres func() (*testbed.Postgres, error) // started by the first test that needs it
 }
 
 func TestMain(m *testing.M) {
@@ -48,8 +51,14 @@ func runSuite(m *testing.M) error {
 	suite.brokers = broker.Brokers
 	fmt.Printf("integration: Kafka at %s, from %s\n", strings.Join(broker.Brokers, ","), broker.Route)
 
+	var postgres *testbed.Postgres
+	suite.postgres = sync.OnceValues(func() (_ *testbed.Postgres, err error) {
+		postgres, err = testbed.StartPostgres(context.Background())
+		return postgres, err
+	})
+
 	m.Run() // the testing package exits with its result
-	return broker.Close()
+	return errors.Join(broker.Close(), postgres.Close())
 }
 
 func buildCLI(dir string) (string, error) {
