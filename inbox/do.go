@@ -1,0 +1,59 @@
+package inbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/seenlog/seenlog/internal/pause"
+)
+
+const (
+	longestID = 4096
+	mostTries = 10
+)
+
+// Do claims the ID in a new transaction, runs handle in it, and commits. It returns true if this
+// call's transaction committed, and false with no error if the ID is a duplicate. While a rival's
+// transaction holds the ID, Do waits to see how that ends. An ID is any 1 to 4,096 bytes.
+//
+// If handle fails or panics, all is rolled back, the ID stays free, and the error is returned. After
+// a serialization failure, a deadlock or an unanswered commit, Do starts over, up to 10 tries in
+// all. So handle may run several times, of which at most one commits. After any error it is safe to
+// call Do again.
+func (in *Inbox[Tx]) Do(ctx context.Context, id string, handle func(ctx context.Context, tx Tx) error) (committed bool, err error) {
+	if handle == nil {
+		return false, errors.New("the inbox was given a nil handler")
+	}
+	if committed, err = in.do(ctx, id, handle); err == nil && !committed {
+		in.config.Logger.Debug().Str("id", id).Msg("dropped a duplicate")
+	}
+	return committed, err
+}
+
+func (in *Inbox[Tx]) do(ctx context.Context, id string, handle func(context.Context, Tx) error) (bool, error) {
+	if id == "" || len(id) > longestID {
+		return false, fmt.Errorf("%w: it has %d bytes, and must have 1 to %d", ErrInvalidID, len(id), longestID)
+	}
+	c := &call[Tx]{Inbox: in, id: []byte(id), handle: handle}
+	waits := newBackoff(10*time.Millisecond, time.Second)
+	for tries := 1; ; tries++ {
+		committed, err := c.try(ctx)
+		switch {
+		case err == nil, !c.inDoubt() && !isConflict(err):
+			return committed, err
+		case tries < mostTries && pause.For(ctx, waits.NextBackOff()):
+			continue
+		case c.inDoubt():
+			err = fmt.Errorf("%w: %w", ErrUnknownOutcome, err)
+		}
+		return false, explain(ctx, fmt.Errorf("gave up after try %d: %w", tries, err))
+	}
+}
+
+func newBackoff(first, longest time.Duration) *backoff.ExponentialBackOff {
+	return &backoff.ExponentialBackOff{InitialInterval: first, MaxInterval: longest, Multiplier: 2, RandomizationFactor: 0.5}
+}

@@ -1,0 +1,135 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/seenlog/seenlog/inbox"
+)
+
+func TestInboxOpensATableOfVersion1(t *testing.T) {
+	forEachInbox(t, nil, func(t *testing.T, s inboxSetup) {
+		for _, name := range []string{"version1.sql", "version1_rows.sql"} {
+			golden, err := os.ReadFile("../inbox/testdata/" + name)
+			mustSucceed(t, err)
+			s.exec(string(golden))
+		}
+		in := s.open(inbox.Config{})
+		wantCommitted(t, false)(in.book("payment-1"))
+		wantCommitted(t, false)(in.book("\x00\xff"))
+		wantCommitted(t, true)(in.book("payment-2"))
+
+		s.exec("COMMENT ON TABLE seenlog_inbox IS NULL") // as some migration tools leave it
+		wantCommitted(t, false)(s.open(inbox.Config{}).book("payment-1"))
+	})
+}
+
+func TestInboxRefusesATableThatItCannotTrust(t *testing.T) {
+	forEachInbox(t, nil, func(t *testing.T, s inboxSetup) {
+		const rekey = "ALTER TABLE seenlog_inbox DROP CONSTRAINT seenlog_inbox_pkey"
+		for change, want := range map[string]string{
+			"COMMENT ON TABLE seenlog_inbox IS 'seenlog inbox, version 2'": `has version "2"`,
+			"ALTER TABLE seenlog_inbox ALTER claimed_at TYPE timestamp":    "is not an inbox",
+			"ALTER TABLE seenlog_inbox DROP id":                            "is not an inbox",
+			"ALTER TABLE seenlog_inbox SET UNLOGGED":                       "a crash would empty it",
+
+			rekey:                                   "no primary key",
+			rekey + ", ADD PRIMARY KEY (id_sha256)": "is not an inbox",
+			rekey + ", ADD PRIMARY KEY (scope, id_sha256) DEFERRABLE": "is not an inbox",
+		} {
+			s.exec("DROP TABLE IF EXISTS seenlog_inbox;" + inbox.Config{}.DDL() + change)
+			if _, err := s.opener(s.bank, s.poolConfig(), inbox.Config{Scope: "booking"}); !strings.Contains(fmt.Sprint(err), want) {
+				t.Errorf("after %s, Open gave %v", change, err)
+			}
+		}
+	})
+}
+
+func TestInboxTableIsCreatedOnceUnderAnyName(t *testing.T) {
+	forEachInbox(t, allIsolationLevels[2:], func(t *testing.T, s inboxSetup) {
+		for _, config := range []inbox.Config{{Table: `In.box"; DROP TABLE ledger; -- $1 %s '`}, {Schema: s.schema, Table: strings.Repeat("é", 31)}} {
+			config.Scope = "booking"
+			var replicas sync.WaitGroup
+			for range 6 {
+				pool := s.poolConfig()
+				pool.ConnConfig.RuntimeParams["default_transaction_isolation"] = s.isolation.String()
+				replicas.Go(func() {
+					in, err := s.opener(s.bank, pool, config)
+					if err == nil {
+						_, err = in.book(config.Table)
+					}
+					if err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			replicas.Wait()
+			s.wantBookings(config.Table, 1)
+			if n := s.number("SELECT count(*) FROM " + pgx.Identifier{s.schema, config.Table}.Sanitize()); n != 1 {
+				t.Errorf("the table %q has %d rows", config.Table, n)
+			}
+		}
+	})
+}
+
+func TestInboxNeedsOnlyTheDocumentedRights(t *testing.T) {
+	forEachInbox(t, nil, func(t *testing.T, s inboxSetup) {
+		role := s.schema
+		s.exec(fmt.Sprintf("CREATE ROLE %[1]s; GRANT USAGE ON SCHEMA %[1]s TO %[1]s; GRANT INSERT ON ledger TO %[1]s", role))
+		t.Cleanup(func() { s.exec("DROP OWNED BY " + role + "; DROP ROLE " + role) })
+		pool := s.poolConfig()
+		pool.ConnConfig.RuntimeParams["role"] = role
+		if _, err := s.opener(s.bank, pool, inbox.Config{Scope: "booking"}); !strings.Contains(fmt.Sprint(err), "Config.DDL") {
+			t.Errorf("without the table, Open gave %v", err)
+		}
+
+		s.exec(inbox.Config{}.DDL() + "GRANT SELECT, INSERT, UPDATE, DELETE ON seenlog_inbox TO " + role)
+		in := s.openOn(pool, inbox.Config{})
+		wantCommitted(t, true)(in.book("p"))
+		_, err := in.purge(t.Context())
+		mustSucceed(t, err)
+	})
+}
+
+func TestInboxPurgesOldIDsInBatches(t *testing.T) {
+	forEachInbox(t, nil, func(t *testing.T, s inboxSetup) {
+		s.exec(inbox.Config{}.DDL() + `CREATE TABLE batches (size int);
+			CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN INSERT INTO batches SELECT count(*) FROM gone; RETURN NULL; END';
+			CREATE TRIGGER note AFTER DELETE ON seenlog_inbox REFERENCING OLD TABLE AS gone EXECUTE FUNCTION note()`)
+		seed := func(scope, prefix, age string, count int) {
+			s.exec(`INSERT INTO seenlog_inbox SELECT $1, sha256(id), id, now() - $3::text::interval
+				FROM (SELECT convert_to($2::text || n, 'UTF8') AS id FROM generate_series(1, $4) n) ids`, scope, prefix, age, count)
+		}
+		left := func() int { return s.number("SELECT count(*) FROM seenlog_inbox") }
+		seed("booking", "old-", "169 hours", 4500)
+		seed("booking", "young-", "167 hours", 10)
+		seed("mailing", "old-", "169 hours", 10)
+
+		var in anyInbox
+		for range 3 {
+			in = s.open(inbox.Config{})
+		}
+		eventually(t, "the replicas to purge by themselves", func() bool { return left() <= 20 })
+		if largest := s.number("SELECT max(size) FROM batches"); left() != 20 || largest != 1000 {
+			t.Errorf("%d IDs are left, and the largest batch had %d", left(), largest)
+		}
+		wantCommitted(t, true)(in.book("old-1"))
+		wantCommitted(t, false)(in.book("young-1"))
+
+		in = s.open(inbox.Config{Scope: "mailing", Retention: time.Hour})
+		eventually(t, "the other scope to be purged", func() bool { return left() == 11 })
+		seed("mailing", "older-", "61 minutes", 1500)
+		seed("mailing", "newer-", "50 minutes", 1)
+		if purged, err := in.purge(t.Context()); purged != 1500 || err != nil || left() != 12 {
+			t.Errorf("Purge gave %d and %v, and left %d", purged, err, left())
+		}
+	})
+}
