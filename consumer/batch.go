@@ -47,6 +47,8 @@ type report struct {
 // keep finished records from being committed.
 var errRunOver = errors.New("the run is over")
 
+var errGoexit = errors.New("the target ended its goroutine without returning")
+
 // unstoredPause spaces the tries to store an ID when the broker refuses at once.
 const unstoredPause = 200 * time.Millisecond
 
@@ -58,7 +60,7 @@ func (b *batch) run() {
 	returned := false
 	defer func() {
 		if !returned {
-			b.consumer.fail(errors.New("the target ended its goroutine without returning"))
+			b.consumer.fail(errGoexit)
 			b.stop()
 		}
 		b.unblockWorker()
@@ -73,53 +75,62 @@ func (b *batch) run() {
 	returned = true
 }
 
-// lease claims the entries and delivers the first run of them that no rival holds.
+// lease delivers the first run of the entries that no rival holds.
 func (b *batch) lease() error {
+	outcomes, err := b.claim(b.deliverRun)
+	b.settle(outcomes)
+	return err
+}
+
+// claim calls work once if it wins any leases, with the position after the last of them.
+func (b *batch) claim(work func(ctx context.Context, end int)) ([]repository.Outcome, error) {
 	// A stop interrupts a claim, but not the target.
 	ctx, cancel := context.WithCancel(b.working)
 	defer cancel()
 	spareTarget := context.AfterFunc(b.stopping, cancel)
 	defer spareTarget()
 
-	outcomes, err := b.consumer.settings.repository.DoBatch(ctx, b.ids(), func(ctx context.Context, held []int, done func(int)) error {
+	outcomes, err := b.doBatch(ctx, func(ctx context.Context, held []int, done func(int)) error {
 		if spareTarget() {
 			for _, i := range held {
 				b.held[i] = true
 			}
 			b.done = done
-			b.deliverRun(ctx, held[len(held)-1]+1)
+			work(ctx, held[len(held)-1]+1)
 		}
 		return errRunOver
 	})
 	if slices.Contains(outcomes, repository.Unstored) {
-		b.log.Warn().Err(err).Msg("the IDs of finished work are not stored yet, so its offsets wait")
+		b.outageLog.Warn().Err(err).Msg("the IDs of finished work are not stored yet, so its offsets wait")
 		pause.For(b.stopping, unstoredPause)
 	}
-	b.settle(outcomes)
 	if errors.Is(err, errRunOver) && !isFatal(err) {
-		return nil
+		err = nil
 	}
-	return err
+	return outcomes, err
 }
 
 // store marks the IDs of entries that are all handled.
-func (b *batch) store() error {
-	outcomes, err := b.consumer.settings.repository.DoBatch(b.working, b.ids(), func(_ context.Context, held []int, done func(int)) error {
+func (b *batch) store() ([]repository.Outcome, error) {
+	return b.doBatch(b.working, func(_ context.Context, held []int, done func(int)) error {
 		for _, i := range held {
 			done(i)
 		}
 		return nil
 	})
-	b.settle(outcomes)
-	return err
 }
 
-func (b *batch) ids() []string {
+// doBatch returns an outcome for each entry.
+func (b *batch) doBatch(ctx context.Context, work func(context.Context, []int, func(int)) error) ([]repository.Outcome, error) {
 	ids := make([]string, len(b.entries))
 	for i, e := range b.entries {
 		ids[i] = e.id
 	}
-	return ids
+	outcomes, err := b.consumer.settings.repository.DoBatch(ctx, ids, work)
+	if len(outcomes) < len(ids) { // a caller's Repository may return none beside an error
+		outcomes = make([]repository.Outcome, len(ids))
+	}
+	return outcomes, err
 }
 
 // deliverRun delivers the entries before end, and returns once all are acked.
@@ -157,24 +168,17 @@ func (b *batch) unblockWorker() {
 
 // settle finishes the entries that need nothing more, and requeues the others.
 func (b *batch) settle(outcomes []repository.Outcome) {
-	observe := b.consumer.settings.observe
-	if len(outcomes) < len(b.entries) { // a caller's Repository may return none beside an error
-		outcomes = make([]repository.Outcome, len(b.entries))
-	}
 	finished := make([]*entry, 0, len(b.entries))
 	var again []*entry
 	inOrder := true
 	for i, e := range b.entries {
-		switch outcome := outcomes[i]; {
-		case outcome == repository.Done, outcome == repository.Duplicate && (!observe || e.handled.Load()):
+		if b.needsNothing(e, outcomes[i]) {
 			finished = append(finished, e)
-		case e.duplicate && e.handled.Load(), e.deadLettered:
-			finished = append(finished, e)
-		default:
-			e.duplicate = e.duplicate || inOrder && outcome == repository.Duplicate
-			inOrder = inOrder && e.duplicate
-			again = append(again, e)
+			continue
 		}
+		e.duplicate = e.duplicate || inOrder && outcomes[i] == repository.Duplicate
+		inOrder = inOrder && e.duplicate
+		again = append(again, e)
 	}
 	copies := b.pendingAcks.unregister(b)
 	b.finish(finished...)
@@ -182,4 +186,12 @@ func (b *batch) settle(outcomes []repository.Outcome) {
 	for p, entries := range copies { // last, or a copy could overtake its original's retry
 		p.requeue(entries...)
 	}
+}
+
+// needsNothing reports whether an entry is finished, given its outcome in the repository.
+func (p *partition) needsNothing(e *entry, outcome repository.Outcome) bool {
+	if outcome == repository.Duplicate {
+		return e.handled.Load() || !p.consumer.settings.observe
+	}
+	return outcome == repository.Done || e.deadLettered || e.duplicate && e.handled.Load()
 }

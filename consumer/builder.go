@@ -160,6 +160,16 @@ func (b *Builder) WithTransportProtocolHeader() *Builder {
 	return b
 }
 
+// WithConcurrency runs up to n calls of the target at once, across all partitions. A partition's
+// records with one key run one at a time and in order, and those without a key in any order. A
+// record that fails holds back only its key, until the queue limit is reached.
+//
+// Without it, each partition runs one call at a time, which costs less for a very quick target.
+func (b *Builder) WithConcurrency(n int) *Builder {
+	b.settings.concurrency = &n
+	return b
+}
+
 // WithCommitMode sets the commit mode. The default is [CommitAfterProcess].
 func (b *Builder) WithCommitMode(mode CommitMode) *Builder {
 	b.settings.commitMode = mode

@@ -4,10 +4,12 @@ package consumer
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/seenlog/seenlog/internal/kafkaclient"
 	"github.com/seenlog/seenlog/internal/pause"
 )
 
@@ -15,6 +17,7 @@ const (
 	// commitSpacing lets records that finish close together share a commit.
 	commitSpacing = 10 * time.Millisecond
 	commitRetry   = 500 * time.Millisecond
+	flushRetry    = 50 * time.Millisecond
 	// confirmInterval is how long a finished record may wait for the rest of its batch.
 	confirmInterval = 50 * time.Millisecond
 )
@@ -70,32 +73,59 @@ func (c *committer) run() {
 	}
 }
 
-// flush commits all that is finished, and waits a bounded time for the result.
+// flush commits all that is finished, and waits a bounded time for the result. A rebalance that is
+// under way refuses commits for a moment, and giving up then would have the work repeated.
 func (c *committer) flush() error {
-	reply, expired := make(chan error, 1), time.After(requestTimeout)
-	select {
-	case c.flushes <- reply:
+	expired := time.After(requestTimeout)
+	err := fmt.Errorf("commit offsets: the group's coordinator did not answer in %s", requestTimeout)
+	for flushes, reply, again := c.flushes, make(chan error, 1), (<-chan time.Time)(nil); ; {
 		select {
-		case err := <-reply:
-			return err
+		case flushes <- reply:
+			flushes = nil
+		case err = <-reply:
+			if !kafkaclient.HasCode(err, kafka.ErrRebalanceInProgress, kafka.ErrIllegalGeneration, kafka.ErrStaleMemberEpoch,
+				kafka.ErrCoordinatorLoadInProgress, kafka.ErrCoordinatorNotAvailable, kafka.ErrNotCoordinator) {
+				return err
+			}
+			again = time.After(flushRetry)
+		case <-again:
+			flushes = c.flushes
 		case <-expired:
+			return err
 		}
-	case <-expired:
 	}
-	return fmt.Errorf("commit offsets: the group's coordinator did not answer in %s", requestTimeout)
 }
 
 func (c *committer) stop() { close(c.quit) }
 
 func (c *committer) commit() error {
+	err := c.send(true)
+	if kafkaclient.HasCode(err, kafka.ErrOffsetMetadataTooLarge) && slices.ContainsFunc(c.session.assigned(), (*partition).isDrained) {
+		c.session.settings.logger.Warn().Err(err).Msg("the next owner will read finished records again; raise the brokers' offset.metadata.max.bytes")
+		return c.send(false)
+	}
+	return err
+}
+
+// send commits the offsets that have moved. A partition's last commit can note what is finished
+// beyond its offset, which the next owner then skips.
+func (c *committer) send(noteFinished bool) error {
 	var offsets []kafka.TopicPartition
 	var partitions []*partition
 	for _, p := range c.session.assigned() {
-		if point := p.commitPoint(); point != noOffset && point != p.committed {
-			offset := p.at(kafka.Offset(point))
-			offset.Metadata = new(p.metadata.String())
-			offsets, partitions = append(offsets, offset), append(partitions, p)
+		point, ahead := p.commitPoint()
+		if point == noOffset || point == p.committed && len(ahead) == 0 {
+			continue
 		}
+		offset := p.at(kafka.Offset(point))
+		offset.Metadata = new(p.metadata.String())
+		if noteFinished {
+			field, whole := ahead.Field(point)
+			if *offset.Metadata += field; !whole {
+				p.log.Warn().Msg("a commit has no room for all that is finished beyond it, so the next owner will read some of that again")
+			}
+		}
+		offsets, partitions = append(offsets, offset), append(partitions, p)
 	}
 	if len(offsets) == 0 {
 		return nil

@@ -16,11 +16,13 @@ import (
 // Consumer is a member of a consumer group. It runs once: build another to start again.
 //
 // Inside, one goroutine polls Kafka and never waits for the target, one per partition claims and
-// delivers batches, and one commits. They meet only in each partition's window.
+// delivers batches, and one commits. They meet only in each partition's window. With
+// concurrency, each partition's goroutine hands its records to one pool instead.
 type Consumer struct {
 	settings    *settings
 	counts      counters
 	session     atomic.Pointer[session]
+	pool        *pool // nil without WithConcurrency
 	deadLetters *deadLetters
 	delivering  goroutineSet
 	done        chan struct{}
@@ -35,7 +37,11 @@ type Consumer struct {
 }
 
 func newConsumer(s *settings) *Consumer {
-	return &Consumer{settings: s, done: make(chan struct{})}
+	c := &Consumer{settings: s, done: make(chan struct{})}
+	if s.concurrency != nil {
+		c.pool = newPool(s)
+	}
+	return c
 }
 
 // Start returns at once. The consumer runs until ctx ends, [Consumer.Stop] is called or an error

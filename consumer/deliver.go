@@ -112,7 +112,7 @@ func (b *batch) scheduleRetry(e *entry) {
 func (b *batch) sendDeadLetter(ctx context.Context, e *entry) bool {
 	omitted, err := b.consumer.deadLetters.write(ctx, e)
 	if err != nil {
-		b.log.Error().Err(err).Int64("offset", e.offset).Msg("the partition waits for its dead-letter topic")
+		b.outageLog.Error().Err(err).Int64("offset", e.offset).Msg("the partition waits for its dead-letter topic")
 		b.scheduleRetry(e)
 		return false
 	}

@@ -10,6 +10,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/commitmeta"
 )
 
 // entry is a fetched record on its way to being finished.
@@ -45,28 +47,40 @@ type offsetWindow struct {
 	next        int64    // all below it is finished
 	end         int64    // all below it was added, or holds no record
 	truncatedAt int64    // where the log was last seen to start over, or noOffset
+
+	inherited commitmeta.Finished // by the partition's last owner, beyond its commit
 }
 
 func newOffsetWindow(next int64) offsetWindow {
 	return offsetWindow{next: next, end: next, truncatedAt: noOffset}
 }
 
-// add appends entries, whose offsets must ascend from those before.
+// add appends entries, whose offsets must ascend from those before. It leaves out those that the
+// last owner finished.
 func (w *offsetWindow) add(entries []entry) {
 	if len(w.entries) == 0 {
 		w.next = w.end
 	}
 	for i := range entries {
+		if entries[i].offset < w.end { // the start was out of range, so this is not the log that the last owner read
+			w.inherited = nil
+		}
+		w.end = entries[i].offset + 1
+		if w.inherited.Contains(entries[i].offset) {
+			continue
+		}
 		w.entries = append(w.entries, &entries[i])
 		w.waiting = append(w.waiting, &entries[i])
 		w.bytes += entries[i].size
-		w.end = entries[i].offset + 1
 	}
 }
 
 // skipTo notes that no record is left to add below offset. What lies between are transaction
 // markers, aborted records, or records that were compacted away.
 func (w *offsetWindow) skipTo(offset int64) {
+	if offset < w.end {
+		w.inherited = nil
+	}
 	w.end = offset
 }
 
@@ -137,6 +151,28 @@ func (w *offsetWindow) commitPoint() int64 {
 		point = min(point, w.truncatedAt)
 	}
 	return point
+}
+
+// handOver returns the offset for the last commit, and what the next owner may skip from there on.
+func (w *offsetWindow) handOver() (point int64, ahead commitmeta.Finished) {
+	point = w.commitPoint()
+	if w.truncatedAt != noOffset || len(w.inherited) == 0 && !slices.ContainsFunc(w.entries, func(e *entry) bool { return e.finished }) {
+		return point, nil
+	}
+	if point == noOffset {
+		point = w.oldest().offset
+	}
+	from := point
+	for _, e := range w.entries {
+		if !e.finished {
+			ahead, from = ahead.With(from, e.offset), e.offset+1
+		}
+	}
+	ahead = ahead.With(from, w.end)
+	for _, r := range w.inherited {
+		ahead = ahead.With(max(r.From, w.end), r.To)
+	}
+	return point, ahead
 }
 
 // dropFront lets the dropped entries be collected while the array lives on.

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/seenlog/seenlog/internal/commitmeta"
 )
 
 // The window is driven at random beside a plain list of all entries, with gaps in the offsets as
@@ -71,6 +73,12 @@ func TestTheWindowNeverCommitsPastAnUnfinishedRecord(t *testing.T) {
 				case len(all) > 0 && point != last+1:
 					t.Fatalf("commit point %d, with all up to %d finished", point, last)
 				}
+				point, ahead := w.handOver()
+				for _, e := range all {
+					if e.offset >= point && ahead.Contains(e.offset) != finished[e] || ahead.Contains(last+1) {
+						t.Fatalf("%v is finished beyond %d, but offset %d is finished: %v", ahead, point, e.offset, finished[e])
+					}
+				}
 				if len(w.entries) != held || w.bytes != 10*held {
 					t.Fatalf("holds %d entries and %d bytes, want %d entries", len(w.entries), w.bytes, held)
 				}
@@ -86,6 +94,22 @@ func TestTheWindowDoesNotCommitPastWhereTheLogStartedOver(t *testing.T) {
 	w.finish(&entries[0])
 	if got := w.commitPoint(); got != 2 {
 		t.Errorf("commit point %d, want 2", got)
+	}
+}
+
+func TestWhatTheLastOwnerFinishedIsSkippedAndHandedOn(t *testing.T) {
+	inherited := commitmeta.Finished{{From: 6, To: 7}, {From: 8, To: 12}}
+	w := newOffsetWindow(5)
+	w.inherited = inherited
+	w.add([]entry{{offset: 5}, {offset: 6}, {offset: 7}, {offset: 8}})
+	if _, got := w.handOver(); len(w.waiting) != 2 || !slices.Equal(got, inherited) {
+		t.Errorf("%d entries wait, and %v is handed on", len(w.waiting), got)
+	}
+
+	w = newOffsetWindow(5)
+	w.inherited = inherited
+	if w.add([]entry{{offset: 0}, {offset: 6}}); len(w.waiting) != 2 {
+		t.Error("a record was skipped in a log that started over")
 	}
 }
 

@@ -21,6 +21,7 @@ type partition struct {
 	number       int32
 	metadata     commitmeta.Metadata
 	log          zerolog.Logger
+	outageLog    zerolog.Logger // for what each of many calls would say at once
 	pendingAcks  *pendingAcks
 
 	stopping context.Context // ends when no more work is to begin
@@ -33,7 +34,10 @@ type partition struct {
 	room     signal // the queue has shrunk
 	progress signal // the commit point may have moved; shared by the session
 
-	paused, retrying atomic.Bool
+	paused   atomic.Bool
+	drained  atomic.Bool // its next commit is its last
+	retrying atomic.Int32 // how many wait to try a record, or the repository, again
+	busy     atomic.Int32 // jobs from their claim until the target returns
 
 	fetched   fetchBuffer // belongs to the polling goroutine
 	committed int64       // belongs to the committer
@@ -116,11 +120,18 @@ func (p *partition) truncate(offset int64) {
 	p.window.truncate(offset)
 }
 
-func (p *partition) commitPoint() int64 {
+// commitPoint returns the offset to commit, or noOffset, and once the partition has been given up,
+// what is finished beyond it.
+func (p *partition) commitPoint() (int64, commitmeta.Finished) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.window.commitPoint()
+	if p.drained.Load() {
+		return p.window.handOver()
+	}
+	return p.window.commitPoint(), nil
 }
+
+func (p *partition) isDrained() bool { return p.drained.Load() }
 
 func (p *partition) queued() int {
 	p.mu.Lock()
@@ -134,5 +145,5 @@ func (p *partition) fill() (share float64, starved bool) {
 	defer p.mu.Unlock()
 	s := p.consumer.settings
 	share = max(float64(len(p.window.entries))/float64(s.queueRecords), float64(p.window.bytes)/float64(s.queueBytes))
-	return share, len(p.window.waiting) == 0
+	return share, len(p.window.waiting) == 0 && p.busy.Load() == 0
 }

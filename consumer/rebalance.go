@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/internal/commitmeta"
 )
@@ -119,8 +120,10 @@ func (s *session) newPartition(stored kafka.TopicPartition, start kafka.Offset, 
 		committed:    noOffset,
 		window:       newOffsetWindow(max(int64(start), noOffset)),
 	}
+	p.outageLog = p.log.Sample(&zerolog.BurstSampler{Burst: 5, Period: time.Second})
 	if start == stored.Offset && metadata == commitmeta.Parse(stored.Metadata) {
 		p.committed = int64(start)
+		p.window.inherited = commitmeta.ParseFinished(stored.Metadata, p.committed)
 	}
 	return p
 }
@@ -159,7 +162,11 @@ func (s *session) release(partitions []*partition, commit bool) error {
 		return s.drain(partitions)
 	}
 	defer forget()
-	return errors.Join(s.drain(partitions), s.committer.flush())
+	err := s.drain(partitions)
+	for _, p := range partitions {
+		p.drained.Store(true)
+	}
+	return errors.Join(err, s.committer.flush())
 }
 
 func (s *session) drain(partitions []*partition) error {

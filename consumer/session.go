@@ -81,7 +81,7 @@ func newSession(c *Consumer) (*session, error) {
 	}
 	s := &session{Consumer: c, client: client, admin: admin, partitions: map[topicPartition]*partition{}}
 	s.committer = newCommitter(s)
-	if c.settings.commitMode == CommitManual && c.settings.deduplicates {
+	if c.settings.commitMode == CommitManual && c.settings.deduplicates && c.pool == nil {
 		s.pendingAcks = &pendingAcks{byID: map[string]pendingAck{}}
 	}
 	return s, nil

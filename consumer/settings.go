@@ -43,6 +43,7 @@ type settings struct {
 	decode                func(string, []byte) (any, error)
 	keepTransportProtocol bool
 
+	concurrency    *int // nil for one call at a time in each partition
 	commitMode     CommitMode
 	commitInterval time.Duration
 	start          StartOffset
@@ -135,6 +136,9 @@ func (s *settings) checkStart(faults *faultList) {
 
 func (s *settings) checkLimits(faults *faultList) {
 	faults.require(s.commitMode >= CommitAfterProcess && s.commitMode <= CommitManual, "unknown commit mode %d", s.commitMode)
+	if n := s.concurrency; n != nil {
+		faults.require(*n >= 1, "the concurrency must be at least 1, not %d", *n)
+	}
 	faults.require(s.commitInterval > 0, "the commit interval must be positive, not %s", s.commitInterval)
 	faults.require(s.firstBackoff > 0 && s.firstBackoff <= s.longestBackoff,
 		"the retry backoff must be positive and not shrink, but goes from %s to %s", s.firstBackoff, s.longestBackoff)

@@ -61,7 +61,7 @@ func (c *Consumer) Stats() Stats {
 			if p.paused.Load() {
 				stats.Paused++
 			}
-			if p.retrying.Load() {
+			if p.retrying.Load() > 0 {
 				stats.Retrying++
 			}
 		}

@@ -7,7 +7,7 @@ import (
 )
 
 // Subscriber is a consumer's target. Calls for one partition come one at a time and in order;
-// calls for different partitions overlap.
+// calls for different partitions overlap. With [Builder.WithConcurrency] that holds for each key.
 type Subscriber interface {
 	// OnEvent handles one record. msg is its decoded value (see [Builder.WithDecoder]), fields are its
 	// headers with the last of each name winning, and [RecordFrom] gives the rest. After an error

@@ -45,8 +45,12 @@ type worker struct {
 func (p *partition) work() {
 	defer close(p.stopped)
 	defer p.abort()
-	w := &worker{partition: p, size: 1, outage: newBackoff(100*time.Millisecond, 2*time.Second)}
+	w := &worker{partition: p, size: 1, outage: newOutageBackoff()}
 	w.sync()
+	if p.consumer.pool != nil {
+		w.feed(p.consumer.pool)
+		return
+	}
 	for p.stopping.Err() == nil {
 		w.step()
 	}
@@ -58,7 +62,7 @@ func (p *partition) work() {
 func (w *worker) sync() {
 	for w.stopping.Err() == nil {
 		err := w.consumer.settings.repository.Sync(w.stopping)
-		if w.checkRepository(w.stopping, err); err == nil {
+		if w.checkRepository(w.stopping, err, w.outage); err == nil {
 			return
 		}
 	}
@@ -89,20 +93,25 @@ func (w *worker) step() {
 	w.batches.Go(b.run)
 	<-b.delivered
 	w.size = nextBatchSize(w.size, len(entries), b.report)
-	w.checkRepository(w.stopping, b.report.err)
+	w.checkRepository(w.stopping, b.report.err, w.outage)
 }
 
 // next takes the entries of the next batch, or waits until there may be some. An entry that has
 // failed, or that is delivered without a lease, does not share a batch with fresh ones.
 func (w *worker) next() []*entry {
 	var first *entry
-	entries := w.take(w.size, func(e *entry) bool {
+	return w.await(w.size, func(e *entry) bool {
 		if first == nil {
 			first = e
 			return true
 		}
 		return first.failures == 0 && e.failures == 0 && e.duplicate == first.duplicate
 	})
+}
+
+// await takes entries and identifies them, or else waits until there may be some.
+func (w *worker) await(limit int, wanted func(*entry) bool) []*entry {
+	entries := w.take(limit, wanted)
 	if len(entries) == 0 {
 		select {
 		case <-w.wake:
@@ -117,12 +126,14 @@ func (w *worker) next() []*entry {
 	return entries
 }
 
+func anyEntry(*entry) bool { return true }
+
 // storeHandled keeps trying, for as long as the drain allows, to store the IDs of work that is done.
 // The next owner would do that work again.
 func (w *worker) storeHandled() {
 	for w.working.Err() == nil {
 		b := newBatch(w.partition)
-		for _, e := range w.take(math.MaxInt, func(*entry) bool { return true }) {
+		for _, e := range w.take(math.MaxInt, anyEntry) {
 			if e.handled.Load() {
 				b.entries = append(b.entries, e)
 			}
@@ -130,32 +141,37 @@ func (w *worker) storeHandled() {
 		if len(b.entries) == 0 {
 			return
 		}
-		err := b.store()
-		if w.checkRepository(w.working, err); isFatal(err) {
+		outcomes, err := b.store()
+		b.settle(outcomes)
+		if w.checkRepository(w.working, err, w.outage); isFatal(err) {
 			return
 		}
 	}
 }
 
 // checkRepository waits out an error of the repository, or stops the consumer if waiting cannot cure it.
-func (w *worker) checkRepository(ctx context.Context, err error) {
+func (p *partition) checkRepository(ctx context.Context, err error, outage *backoff.ExponentialBackOff) {
 	switch {
 	case err == nil:
-		w.outage.Reset()
+		outage.Reset()
 	case ctx.Err() != nil:
 	case isFatal(err):
-		w.consumer.fail(fmt.Errorf("deduplicate %s partition %d: %w", w.subscription.Topic, w.number, err))
-		w.stop()
+		p.consumer.fail(fmt.Errorf("deduplicate %s partition %d: %w", p.subscription.Topic, p.number, err))
+		p.stop()
 	default:
-		w.log.Warn().Err(err).Msg("waiting for the repository")
-		w.backOff(ctx, w.outage.NextBackOff())
+		p.outageLog.Warn().Err(err).Msg("waiting for the repository")
+		p.backOff(ctx, outage.NextBackOff())
 	}
 }
 
-func (w *worker) backOff(ctx context.Context, wait time.Duration) {
-	w.retrying.Store(true)
-	defer w.retrying.Store(false)
+func (p *partition) backOff(ctx context.Context, wait time.Duration) {
+	p.retrying.Add(1)
+	defer p.retrying.Add(-1)
 	pause.For(ctx, wait)
+}
+
+func newOutageBackoff() *backoff.ExponentialBackOff {
+	return newBackoff(100*time.Millisecond, 2*time.Second)
 }
 
 func newBackoff(first, longest time.Duration) *backoff.ExponentialBackOff {

@@ -1,0 +1,108 @@
+//go:build cgo
+
+package consumer
+
+import (
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/seenlog/seenlog/internal/schedule"
+)
+
+const (
+	tickInterval = 50 * time.Millisecond
+	// feedSize bounds how long a partition keeps the pool's lock.
+	feedSize = 256
+)
+
+// pool carries out the scheduler's decisions, for all partitions. It outlasts sessions, so that
+// an abandoned call still counts against the concurrency and holds its key.
+//
+// Each record has a DoBatch of its own, and the repository gathers their writes into shared round
+// trips. One DoBatch for many keys would make them all wait for a rival's lease on one.
+type pool struct {
+	settings *settings
+	began    time.Time
+
+	mu        sync.Mutex
+	scheduler *schedule.Scheduler[*job]
+	ticking   bool
+}
+
+func newPool(s *settings) *pool {
+	options := schedule.Options{Slots: *s.concurrency, RunCopies: s.observe}
+	return &pool{settings: s, began: time.Now(), scheduler: schedule.New[*job](options)}
+}
+
+// feed hands a partition's records to the pool until it is to stop, and then waits for their jobs.
+func (w *worker) feed(pool *pool) {
+	prefix := w.subscription.Topic + ":" + strconv.Itoa(int(w.number)) + ":"
+	for w.stopping.Err() == nil {
+		entries := w.await(feedSize, anyEntry)
+		pool.update(func(s *scheduler, _ time.Duration) {
+			for _, e := range entries {
+				var key, id string
+				if e.message.Key != nil {
+					key = prefix + string(e.message.Key)
+				}
+				if pool.settings.deduplicates {
+					id = e.id
+				}
+				j := &job{worker: w, entry: e}
+				j.task = s.Add(j, key, id)
+			}
+		})
+	}
+	pool.update(func(*scheduler, time.Duration) {}) // after this, none of its jobs begins
+	w.batches.Wait()
+}
+
+type scheduler = schedule.Scheduler[*job]
+
+// update tells the scheduler something, and does what follows from it.
+func (p *pool) update(tell func(s *scheduler, now time.Duration)) {
+	var dropped []*job
+	p.mu.Lock()
+	now := time.Since(p.began)
+	tell(p.scheduler, now)
+	for step, due := p.scheduler.Next(now); due; step, due = p.scheduler.Next(now) {
+		switch j := step.Task.Value; step.Action {
+		case schedule.Claim:
+			p.begin(j)
+		case schedule.Start, schedule.GiveBack:
+			j.turn <- step.Action == schedule.Start
+		case schedule.Drop:
+			dropped = append(dropped, j)
+		}
+	}
+	if !p.ticking && p.scheduler.NeedsTicks() {
+		p.ticking = true
+		time.AfterFunc(tickInterval, p.tick)
+	}
+	p.mu.Unlock()
+
+	for _, j := range dropped {
+		if j.working.Err() == nil {
+			j.finish(j.entry)
+		}
+	}
+}
+
+func (p *pool) begin(j *job) {
+	if j.stopping.Err() != nil {
+		p.scheduler.Remove(j.task, false)
+		return
+	}
+	j.entry.duplicate = j.entry.duplicate || j.task.Repeat()
+	j.turn = make(chan bool, 1)
+	j.setBusy(true)
+	j.batches.Go(j.run)
+}
+
+func (p *pool) tick() {
+	p.update(func(s *scheduler, now time.Duration) {
+		p.ticking = false
+		s.Tick(now)
+	})
+}
