@@ -41,7 +41,7 @@ var layers = [][]string{
 	{"internal/kafkaclient"},
 	{"internal/driver"},
 	{"internal/protocol"},
-	{"internal/attach", "internal/window"},
+	{"internal/attach", "internal/schedule", "internal/window"},
 	{"internal/record", "eventid"},
 	{"headers", "oauth"},
 	{"internal/commitmeta", "internal/logging", "internal/pause"},
