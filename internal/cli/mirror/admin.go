@@ -30,7 +30,7 @@ func (t Topic) MaxBytes() int {
 type Admin interface {
 	// Describe never creates the topic. A missing one has no partitions, and is no error.
 	Describe(ctx context.Context, name string) (Topic, error)
-	// Create uses the brokers' default replication. A topic that exists is no error.
+	// Create finds no error in a topic that exists.
 	Create(ctx context.Context, name string, partitions int32, config map[string]string) error
 	// Grow raises the topic's partition count to partitions.
 	Grow(ctx context.Context, name string, partitions int32) error

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -10,9 +11,17 @@ import (
 )
 
 // Franz returns an admin that asks the brokers each time, through a franz-go client.
-func Franz(client kmsg.Requestor) Admin { return franz{client} }
+func Franz(client kmsg.Requestor) Admin { return FranzWithReplicas(client, 0) }
 
-type franz struct{ client kmsg.Requestor }
+// FranzWithReplicas is [Franz] with a replication factor for the topics that it creates; 0 is the brokers' default.
+func FranzWithReplicas(client kmsg.Requestor, replicas int16) Admin {
+	return franz{client, cmp.Or(replicas, -1)}
+}
+
+type franz struct {
+	client   kmsg.Requestor
+	replicas int16
+}
 
 var errNoAnswer = errors.New("the broker's answer leaves out the topic")
 
@@ -66,7 +75,7 @@ func (f franz) config(ctx context.Context, name string) (map[string]string, erro
 }
 
 func (f franz) Create(ctx context.Context, name string, partitions int32, config map[string]string) error {
-	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: -1}
+	topic := kmsg.CreateTopicsRequestTopic{Topic: name, NumPartitions: partitions, ReplicationFactor: f.replicas}
 	for key, value := range config {
 		topic.Configs = append(topic.Configs, kmsg.CreateTopicsRequestTopicConfig{Name: key, Value: &value})
 	}
