@@ -46,13 +46,13 @@ func (c *relayCmd) Run(ctx context.Context, con *console, parsed *kong.Context) 
 	}
 	if listener != nil {
 		defer monitor.Serve(listener, []health.Check{health.Repository(repo), health.Consumer(copier.Consumer)},
-			metrics.NewRepositoryCollector(repo, nil), metrics.NewConsumerCollector(copier.Consumer, nil))()
+			metrics.NewRepositoryCollector(repo, nil), metrics.NewConsumerCollector(copier.Consumer, nil), copier.Collector())()
 		con.notef("serving http://%s/metrics and /readyz", listener.Addr())
 	}
 
 	con.notef("copying %s to %s", printable(c.From), printable(c.To))
 	err = copier.Run(ctx)
-	c.summarise(con, copier.Consumer.Stats())
+	c.summarise(con, copier.Consumer.Stats(), copier.TimestampsChanged())
 	if errors.Is(err, consumer.ErrNoID) {
 		return exitError{exitBadInput, errors.Join(err, errors.New("correct the ID's flags, or set such records aside with --dead-letter TOPIC"))}
 	}
@@ -78,13 +78,16 @@ func (c *relayCmd) relayConfig(con *console, parsed *kong.Context) (relay.Config
 	}, nil
 }
 
-func (c *relayCmd) summarise(con *console, stats consumer.Stats) {
+func (c *relayCmd) summarise(con *console, stats consumer.Stats, retimed int64) {
 	text := fmt.Sprintf("copied %s, dropped %s", count(stats.Handled, "record"), count(stats.Duplicates, "duplicate"))
 	if stats.WithoutID > 0 {
 		text += fmt.Sprintf("; %s had no ID", count(stats.WithoutID, "record"))
 	}
 	if stats.DeadLettered > 0 {
 		text += fmt.Sprintf(", and %d went to %s", stats.DeadLettered, printable(c.DeadLetter))
+	}
+	if retimed > 0 {
+		text += fmt.Sprintf("; %s changed", count(retimed, "timestamp"))
 	}
 	con.notef("%s", text)
 }

@@ -17,8 +17,11 @@ import (
 var ErrTargetGone = errors.New("the target was deleted, and its copies with it, but their IDs still count as seen; " +
 	"start the relay again to go on from here, or give it a new --group and --topic to copy everything again")
 
-// refreshTime bounds one look at the topics, with the changes that it leads to.
-const refreshTime = time.Minute
+const (
+	// refreshTime bounds one look at the topics, with the changes that it leads to.
+	refreshTime = time.Minute
+	retryPause  = time.Second
+)
 
 // Config names a relay's topics.
 type Config struct {
@@ -81,7 +84,7 @@ func (p *Pair) Source() Topic { return p.view.Load().source }
 func (p *Pair) Target() Topic { return p.view.Load().target }
 
 // Limits returns the target's, cheaply enough to ask for each record. Before writing a record that
-// they refuse, call [Pair.Refresh]: the source's limits may have been raised.
+// they refuse, call [Pair.CatchUp]: the source's limits may have been raised.
 func (p *Pair) Limits() Limits { return p.view.Load().limits }
 
 // Partition returns the target's partition for one of the source's: the same number, modulo the
@@ -95,10 +98,13 @@ func (p *Pair) Partition(source int32) int32 {
 }
 
 // Cover returns once the pair knows this partition of the source, which a consumer may find first.
-// It costs nothing for a known one. It waits out an outage, and fails with ctx or [ErrTargetGone].
+// It costs nothing for a known one, and fails as [Pair.CatchUp] does.
 func (p *Pair) Cover(ctx context.Context, partition int32) error {
-	for wait := time.Duration(0); int(partition) >= len(p.view.Load().routes); wait = time.Second {
-		if err := p.refreshAfter(ctx, wait); err != nil {
+	for wait := time.Duration(0); int(partition) >= len(p.view.Load().routes); wait = retryPause {
+		if !pause.For(ctx, wait) {
+			return context.Cause(ctx)
+		}
+		if err := p.CatchUp(ctx); err != nil {
 			return err
 		}
 	}
@@ -107,28 +113,30 @@ func (p *Pair) Cover(ctx context.Context, partition int32) error {
 
 // Follow refreshes at each interval. It returns nil when ctx ends, or else [ErrTargetGone].
 func (p *Pair) Follow(ctx context.Context, interval time.Duration) error {
-	for {
-		if err := p.refreshAfter(ctx, interval); errors.Is(err, ErrTargetGone) {
+	for pause.For(ctx, interval) {
+		if err := p.CatchUp(ctx); errors.Is(err, ErrTargetGone) {
 			return err
-		} else if err != nil {
-			return nil //nolint:nilerr // ctx has ended
+		} else if isFinal(err) {
+			p.log.Warn().Err(err).Msg("cannot check the topics for changes")
 		}
 	}
+	return nil
 }
 
-// refreshAfter logs the errors that may pass.
-func (p *Pair) refreshAfter(ctx context.Context, wait time.Duration) error {
-	if !pause.For(ctx, wait) {
-		return context.Cause(ctx)
+// CatchUp refreshes until that works. It waits out an outage, and fails with ctx, a refusal or [ErrTargetGone].
+func (p *Pair) CatchUp(ctx context.Context) error {
+	for {
+		err := p.Refresh(ctx)
+		if err == nil || isFinal(err) || errors.Is(err, ErrTargetGone) {
+			return err
+		}
+		if ctx.Err() == nil {
+			p.log.Warn().Err(err).Msg("cannot check the topics for changes")
+		}
+		if !pause.For(ctx, retryPause) {
+			return context.Cause(ctx)
+		}
 	}
-	err := p.Refresh(ctx)
-	if errors.Is(err, ErrTargetGone) {
-		return err
-	}
-	if err != nil && ctx.Err() == nil {
-		p.log.Warn().Err(err).Msg("cannot check the topics for changes")
-	}
-	return nil
 }
 
 // Refresh looks at the topics again, and makes the target follow the source. Any error but

@@ -5,16 +5,17 @@ package relay
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/eventid"
-	"github.com/seenlog/seenlog/internal/kafkaclient"
+	"github.com/seenlog/seenlog/internal/cli/mirror"
 	"github.com/seenlog/seenlog/oauth"
 )
 
@@ -40,27 +41,25 @@ type Config struct {
 type Relay struct {
 	Consumer *consumer.Consumer
 
-	to         string
-	partitions int32 // of the target
-	producer   *kafkaclient.Producer
-	broken     context.Context // ends with the first copy that fails
-	fail       context.CancelCauseFunc
+	writer  *writer
+	refresh time.Duration // between looks at the topics
+	log     zerolog.Logger
+	retimed atomic.Int64
 }
 
 // Open checks the topics, creates those to write if they are missing, and returns a relay to run.
 func Open(ctx context.Context, cfg Config) (*Relay, error) {
-	r := &Relay{to: cfg.To}
+	const librdkafkaRefreshMs = 300_000
+	r := &Relay{
+		refresh: time.Duration(number(cfg.Kafka, "topic.metadata.refresh.interval.ms", librdkafkaRefreshMs)) * time.Millisecond,
+		log:     cfg.Logger,
+	}
 	var err error
 	if r.Consumer, err = newConsumer(cfg, r.copy); err != nil {
 		return nil, err
 	}
-
-	r.broken, r.fail = context.WithCancelCause(context.Background())
-	if r.producer, err = kafkaclient.NewProducer(producerOptions(cfg), r.onEvent); err != nil {
+	if r.writer, err = openWriter(ctx, cfg); err != nil {
 		return nil, err
-	}
-	if r.partitions, err = prepareTopics(ctx, r.producer, cfg); err != nil {
-		return nil, errors.Join(r.producer.Explain(err), r.producer.Close())
 	}
 	return r, nil
 }
@@ -96,90 +95,49 @@ func newConsumer(cfg Config, target consumer.SubscriberFunc) (*consumer.Consumer
 	return builder.Build()
 }
 
-func producerOptions(cfg Config) kafkaclient.Options {
-	return kafkaclient.Options{
-		User:   cfg.Kafka,
-		Token:  cfg.Token,
-		Logger: cfg.Logger,
-		Defaults: kafka.ConfigMap{
-			"linger.ms":          1,
-			"message.timeout.ms": 0,         // wait out an outage
-			"message.max.bytes":  100 << 20, // the target's own limit decides
-		},
-		Required: kafka.ConfigMap{
-			"acks":                       "all",
-			"enable.idempotence":         true,
-			"enable.gapless.guarantee":   true, // no copy overtakes one that failed
-			"allow.auto.create.topics":   false,
-			"go.delivery.report.fields":  "none",
-			"delivery.report.only.error": nil,
-			"transactional.id":           nil,
-		},
-	}
-}
-
 // Run copies until ctx ends or a copy fails, and then waits for the copies in flight.
 func (r *Relay) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(r.broken, cancel)()
+	defer context.AfterFunc(r.writer.broken, cancel)()
+	r.writer.follow(r.refresh)
 	err := r.Consumer.Start(ctx)
 	if err == nil {
 		err = r.Consumer.Wait()
 	}
-	return errors.Join(context.Cause(r.broken), err, r.producer.Close())
+	return errors.Join(context.Cause(r.writer.broken), err, r.writer.close())
 }
 
-// queuePause is the wait for room in the producer's queue.
-const queuePause = 5 * time.Millisecond
+// TimestampsChanged counts the copies that could not be given their record's timestamp.
+func (r *Relay) TimestampsChanged() int64 { return r.retimed.Load() }
+
+// Collector exports [Relay.TimestampsChanged].
+func (r *Relay) Collector() prometheus.Collector {
+	return prometheus.NewCounterFunc(prometheus.CounterOpts{
+		Name: "seenlog_relay_timestamps_changed_total", Help: "Copies that could not be given their record's timestamp.",
+	}, func() float64 { return float64(r.TimestampsChanged()) })
+}
 
 func (r *Relay) copy(ctx context.Context, _ string, _ any, _ map[string]string) error {
 	record := consumer.RecordFrom(ctx)
 	m := record.Message()
-	from := m.TopicPartition
-	m.TopicPartition = kafka.TopicPartition{Topic: &r.to, Partition: from.Partition % r.partitions}
-	m.Opaque = record
-	for r.broken.Err() == nil {
-		err := r.producer.Produce(m, nil)
-		if err == nil {
-			return nil
-		}
-		if !kafkaclient.HasCode(err, kafka.ErrQueueFull) {
-			r.refused(from, err)
-			break
-		}
-		select {
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		case <-time.After(queuePause):
-		}
+	timestamp, changed := writableTimestamp(m.Timestamp)
+	if changed && r.retimed.Add(1) == 1 {
+		r.log.Warn().Int32("partition", m.TopicPartition.Partition).Int64("offset", int64(m.TopicPartition.Offset)).
+			Int64("timestamp", m.Timestamp.UnixMilli()).Int64("written", timestamp.UnixMilli()).
+			Msg("a record's timestamp cannot be written as it is; any more are only counted")
 	}
-	return context.Cause(r.broken)
+	m.Timestamp = timestamp
+	return r.writer.enqueue(ctx, &transfer{record: record, copy: m, from: m.TopicPartition, size: wireSize(m)})
 }
 
-func (r *Relay) onEvent(event kafka.Event) {
-	switch event := event.(type) {
-	case *kafka.Message:
-		record := event.Opaque.(*consumer.Record)
-		if err := event.TopicPartition.Error; err != nil {
-			r.refused(record.Message().TopicPartition, err)
-			record.Nack(err)
-			return
-		}
-		record.Ack()
-	case kafka.Error:
-		if event.IsFatal() {
-			r.fail(r.writeError("write", event))
-		}
+// writableTimestamp keeps librdkafka from writing the present time, as it does for 0 and for none.
+func writableTimestamp(original time.Time) (_ time.Time, changed bool) {
+	switch {
+	case original.IsZero():
+		return time.UnixMilli(-1), false // Kafka's way of saying none
+	case original.UnixMilli() == 0:
+		return time.UnixMilli(1), true
 	}
-}
-
-func (r *Relay) refused(from kafka.TopicPartition, err error) {
-	r.fail(r.writeError(fmt.Sprintf("copy %s partition %d offset %d", *from.Topic, from.Partition, from.Offset), err))
-}
-
-// writeError names every likely cause: the gapless guarantee hides the broker's code behind its own.
-func (r *Relay) writeError(what string, err error) error {
-	return fmt.Errorf("%s to %s: %w; check that the relay has Write on the target, and the target's max.message.bytes "+
-		"and cleanup.policy (compaction needs keys), then start the relay again: nothing was skipped", what, r.to, r.producer.Explain(err))
+	return mirror.Timestamp(original)
 }
