@@ -126,10 +126,12 @@ func (b *batch) doBatch(ctx context.Context, work func(context.Context, []int, f
 	for i, e := range b.entries {
 		ids[i] = e.id
 	}
+	ctx, attached := b.attach(ctx, ids)
 	outcomes, err := b.consumer.settings.repository.DoBatch(ctx, ids, work)
 	if len(outcomes) < len(ids) { // a caller's Repository may return none beside an error
 		outcomes = make([]repository.Outcome, len(ids))
 	}
+	b.noteConflicts(attached, outcomes)
 	return outcomes, err
 }
 
@@ -191,7 +193,7 @@ func (b *batch) settle(outcomes []repository.Outcome) {
 // needsNothing reports whether an entry is finished, given its outcome in the repository.
 func (p *partition) needsNothing(e *entry, outcome repository.Outcome) bool {
 	if outcome == repository.Duplicate {
-		return e.handled.Load() || !p.consumer.settings.observe
+		return e.handled.Load() || !p.consumer.settings.observe && (!e.conflict || !e.rejected)
 	}
 	return outcome == repository.Done || e.deadLettered || e.duplicate && e.handled.Load()
 }

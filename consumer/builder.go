@@ -3,6 +3,7 @@
 package consumer
 
 import (
+	"context"
 	"log/slog"
 	"maps"
 	"slices"
@@ -123,6 +124,29 @@ func (b *Builder) WithObserveMode() *Builder {
 	return b
 }
 
+// WithOnDuplicate sets a function that is told of each record that is dropped as a duplicate, before
+// its offset is committed. It is called from several goroutines, and holds up the record's partition.
+func (b *Builder) WithOnDuplicate(dropped func(*Record)) *Builder {
+	b.settings.onDuplicate = dropped
+	return b
+}
+
+// WithConflictCheck stores a digest of each event's value with its ID. A later record with that ID
+// and another value is counted in [Stats.Conflicts] and logged. It then goes to the topic of
+// [Builder.WithDeadLetter] at once; without one it is dropped. The target never sees it.
+func (b *Builder) WithConflictCheck() *Builder {
+	b.settings.checksConflicts = true
+	return b
+}
+
+// WithPayloadFunc says what [Builder.WithConflictCheck] compares in place of the whole value, as
+// when true copies differ in a timestamp. payload is given a copy of the record. If it panics, that
+// record is not compared.
+func (b *Builder) WithPayloadFunc(payload func(*kafka.Message) []byte) *Builder {
+	b.settings.payloadFunc = payload
+	return b
+}
+
 // WithIDRule says which headers, key or JSON fields make a record's ID. The default is the event_id
 // header.
 func (b *Builder) WithIDRule(rule eventid.Rule) *Builder {
@@ -151,6 +175,13 @@ func (b *Builder) WithIDFunc(id func(*kafka.Message) string) *Builder {
 // a nil msg. An error counts as the target's.
 func (b *Builder) WithDecoder(decode func(kafkaTopic string, value []byte) (any, error)) *Builder {
 	b.settings.decode = decode
+	return b
+}
+
+// WithContextFunc derives the target's context from ctx and the record's headers, as for a W3C trace
+// context. With OpenTelemetry, return propagator.Extract(ctx, propagation.MapCarrier(fields)).
+func (b *Builder) WithContextFunc(derive func(ctx context.Context, fields map[string]string) context.Context) *Builder {
+	b.settings.contextFunc = derive
 	return b
 }
 
@@ -217,6 +248,15 @@ func (b *Builder) WithDeadLetter(topic string, tries int) *Builder {
 // unfinished record on. At either limit the partition is paused. The defaults are 10,000 and 8 MiB.
 func (b *Builder) WithQueueLimit(records, bytes int) *Builder {
 	b.settings.queueRecords, b.settings.queueBytes = records, bytes
+	return b
+}
+
+// WithMemoryLimit sets how many bytes of records all partitions and the Kafka client may hold
+// together. The default is 64 MiB, or eight times the queue limit if that is more. With the target's
+// copies and the garbage collector's slack, the process needs several times as much: the default is
+// meant for a container of 512 MiB.
+func (b *Builder) WithMemoryLimit(bytes int) *Builder {
+	b.settings.memoryLimit = &bytes
 	return b
 }
 

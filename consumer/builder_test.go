@@ -42,12 +42,13 @@ func TestBuildReportsEveryFaultAtOnce(t *testing.T) {
 		WithSubscription(consumer.Subscription{Topic: "a"}).
 		WithSubscription(consumer.Subscription{Topic: "a"}).
 		WithDeadLetter("a", 0).
-		WithConcurrency(0).WithCommitMode(9).WithCommitInterval(0).WithRetryBackoff(2, 1).WithQueueLimit(0, 1).WithDrainTimeout(-1).
+		WithConcurrency(0).WithMemoryLimit(0).WithConflictCheck().WithObserveMode().
+		WithCommitMode(9).WithCommitInterval(0).WithRetryBackoff(2, 1).WithQueueLimit(0, 1).WithDrainTimeout(-1).
 		WithStartOffset(9).WithStartCut(cutreader.Cut{Status: cutreader.Partial}).
 		Build()
 	expectFaults(t, err, "enable.auto.commit", "auto.offset.reset", "no group", "no target", "WithRepository", "WithDecoder",
 		"exact name", "twice", "round forever", "1 try", "commit mode", "commit interval", "backoff", "queue limits",
-		"drain timeout", "start offset", "use one", "partial", "covers none", "WithIDRule", "concurrency")
+		"drain timeout", "start offset", "use one", "partial", "covers none", "WithIDRule", "concurrency", "memory limit", "drops none")
 }
 
 // The embedded broker has no OAUTHBEARER, so this shows only that each client asks.

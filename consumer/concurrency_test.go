@@ -80,7 +80,7 @@ func TestConcurrentCallsKeepEachKeysOrderThroughFailuresAndCopies(t *testing.T) 
 				}
 				r.Ack()
 				return nil
-			}).WithConcurrency(slots).WithCommitMode(mode).WithCommitInterval(20 * time.Millisecond).WithQueueLimit(200, 1<<20))
+			}).WithConcurrency(slots).WithCommitMode(mode).WithCommitInterval(20*time.Millisecond).WithQueueLimit(200, 1<<20))
 			b.awaitCommit(0, 600)
 			b.awaitCommit(1, 600)
 			must(t, c.Stop())

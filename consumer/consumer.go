@@ -27,6 +27,8 @@ type Consumer struct {
 	delivering  goroutineSet
 	done        chan struct{}
 
+	uncompared sync.Once // warns that conflicts go unnoticed
+
 	firstTopicIDs map[string]string // the first session's topicIDs; belongs to the polling goroutine
 
 	mu      sync.Mutex

@@ -19,6 +19,8 @@ import (
 // longestText bounds the error and the group in a dead letter's headers, in bytes.
 const longestText = 1024
 
+const conflictHeader = "seenlog.conflict"
+
 type deadLetterPolicy struct {
 	topic string
 	tries int
@@ -39,11 +41,12 @@ func (s *settings) deadLetterClientOptions() kafkaclient.Options {
 		Token:  s.token,
 		Logger: s.logger,
 		Defaults: kafka.ConfigMap{
-			"batch.num.messages": 1, // the topic's size limit applies to a batch
-			"linger.ms":          0,
-			"message.timeout.ms": 10_000,
-			"message.max.bytes":  100 << 20, // the topic's own limit decides
-			"partitioner":        "murmur2_random",
+			"batch.num.messages":       1, // the topic's size limit applies to a batch
+			"linger.ms":                0,
+			"message.timeout.ms":       10_000,
+			"message.max.bytes":        100 << 20, // the topic's own limit decides
+			"reconnect.backoff.max.ms": reconnectMs,
+			"partitioner":              "murmur2_random",
 		},
 		Required: kafka.ConfigMap{
 			"acks":                      "all",
@@ -69,7 +72,7 @@ func (d *deadLetters) write(ctx context.Context, e *entry) (omitted int, err err
 	all, place := d.failureHeaders(e)
 	// A record that failed before has an earlier set.
 	own := slices.DeleteFunc(slices.Clone(e.message.Headers), func(old kafka.Header) bool {
-		return slices.ContainsFunc(all, func(h kafka.Header) bool { return h.Key == old.Key })
+		return old.Key == conflictHeader || slices.ContainsFunc(all, func(h kafka.Header) bool { return h.Key == old.Key })
 	})
 	fix := "raise its max.message.bytes, or set compression.type if the source is compressed"
 	for _, failure := range [][]kafka.Header{all, place, nil} {
@@ -126,6 +129,11 @@ func (d *deadLetters) failureHeaders(e *entry) (all, place []kafka.Header) {
 		header("group", shorten(d.group)),
 		header("id", e.id),
 		header("tries", strconv.Itoa(e.failures)),
+		header("timestamp", strconv.FormatInt(max(e.message.Timestamp.UnixMilli(), -1), 10)), // -1 is Kafka's none
+	}
+	if e.conflict {
+		conflict := kafka.Header{Key: conflictHeader, Value: []byte("true")}
+		return append(all, conflict), append(all[1:4:4], conflict)
 	}
 	return all, all[1:4]
 }

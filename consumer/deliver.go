@@ -17,11 +17,11 @@ func (b *batch) deliver(ctx context.Context, i int) bool {
 			b.markDone(i)
 		}
 		return true
-	case b.held[i]:
+	case b.held[i], e.duplicate:
 	case b.consumer.settings.observe:
 		e.duplicate = true
 	default: // seen before, or earlier in this batch
-		e.awaitsStore.Store(true)
+		e.awaitsStore.Store(!e.digest.IsSet()) // a payload is compared only when the batch ends
 		return true
 	}
 
@@ -55,7 +55,8 @@ func (b *batch) try(ctx context.Context, i int) bool {
 	}
 	d := &b.deliveries[0]
 	b.deliveries = b.deliveries[1:]
-	*d = delivery{ctx, Record{message: e.message, id: e.id, attempt: e.failures + 1, duplicate: e.duplicate, batch: b, position: i}}
+	*d = delivery{ctx, e.record()}
+	d.record.batch, d.record.position = b, i
 	b.report.count++
 
 	manual := s.commitMode == CommitManual

@@ -84,6 +84,7 @@ func TestADeadLetterIsCompleteAndItsIDCanBeSentAgain(t *testing.T) {
 	b := newBed(t, 1)
 	bad := recordtest.Event(0, "A")
 	bad.Key, bad.Headers = []byte("key"), append(bad.Headers, header("x", "1"), header("x", "2"))
+	bad.Timestamp = time.UnixMilli(1_700_000_000_123)
 	b.Write(source, recordtest.Event(0, "first"), bad, recordtest.Event(0, "last"))
 	refusal := b.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: dead, Err: kerr.InvalidRecord, Count: -1})
 	c := b.start(b.builder(func(_ context.Context, r *consumer.Record) error {
@@ -106,7 +107,7 @@ func TestADeadLetterIsCompleteAndItsIDCanBeSentAgain(t *testing.T) {
 	}
 	got := fmt.Sprintf("%s %s %v", letters[0].Key, letters[0].Value, letters[0].Headers)
 	if want := `key A [event_id="A" x="1" x="2" seenlog.error="broken" seenlog.topic="source" seenlog.partition="0" ` +
-		`seenlog.offset="1" seenlog.group="group" seenlog.id="A" seenlog.tries="3"]`; got != want {
+		`seenlog.offset="1" seenlog.group="group" seenlog.id="A" seenlog.tries="3" seenlog.timestamp="1700000000123"]`; got != want {
 		t.Errorf("the dead letter is\n%s, want\n%s", got, want)
 	}
 

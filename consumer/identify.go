@@ -5,7 +5,9 @@ package consumer
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
@@ -21,13 +23,10 @@ func (p *partition) identify(e *entry) {
 	s := p.consumer.settings
 	id, err := s.idOf(e.message)
 	if err == nil {
-		e.id = repository.FitID(id)
+		e.id, e.digest = repository.FitID(id), s.digestOf(e.message)
 		return
 	}
-	e.id = p.subscription.Topic + ":" + strconv.Itoa(int(p.number)) + ":" + strconv.FormatInt(e.offset, 10)
-	if topicID := p.metadata.TopicID; topicID != "" {
-		e.id += "@" + topicID // a recreated topic repeats its offsets
-	}
+	e.id, e.positional = p.positionalID(e), true
 	switch first := p.consumer.counts.withoutID.Add(1) == 1; {
 	case s.requireID:
 		e.rejected, e.lastError = true, fmt.Errorf("%w: %w", ErrNoID, err)
@@ -35,6 +34,26 @@ func (p *partition) identify(e *entry) {
 		p.log.Warn().Err(err).Int64("offset", e.offset).
 			Msg("a record has no ID, so its copies will not be dropped; further such records are only counted")
 	}
+}
+
+// positionalID names a record's place in the log. One that was redriven keeps its first place, so
+// that the groups which handled it there drop it.
+func (p *partition) positionalID(e *entry) string {
+	topic := p.subscription.Topic + ":"
+	for _, header := range slices.Backward(e.message.Headers) {
+		if header.Key != "seenlog.origin" {
+			continue
+		}
+		if origin := string(header.Value); strings.HasPrefix(origin, topic) {
+			return repository.FitID(origin)
+		}
+		break
+	}
+	id := topic + strconv.Itoa(int(p.number)) + ":" + strconv.FormatInt(e.offset, 10)
+	if topicID := p.metadata.TopicID; topicID != "" {
+		id += "@" + topicID // a recreated topic repeats its offsets
+	}
+	return id
 }
 
 func (s *settings) idOf(m *kafka.Message) (id string, err error) {

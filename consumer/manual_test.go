@@ -135,6 +135,18 @@ func TestNackRetriesAndThenDeadLettersAndTheDeferredCopyGetsItsTurn(t *testing.T
 	must(t, c.Stop())
 }
 
+func TestAStopRepeatsNoRecordThatWasAnsweredOutOfOrder(t *testing.T) {
+	b, in := newBed(t, 1), &inbox{}
+	b.send(0, "a", "b", "c", "d")
+	c := b.start(b.plain(in.keep).WithCommitMode(consumer.CommitManual).WithDrainTimeout(500 * time.Millisecond))
+	b.awaitHandled(4)
+	in.ack("a", "c", "d")
+	must(t, c.Stop())
+	b.start(b.plain(nil))
+	b.awaitCommit(0, 4)
+	b.expectHandled("a", "b", "c", "d", "b")
+}
+
 func TestStopWaitsForAnswers(t *testing.T) {
 	b, in := newBed(t, 1), &inbox{}
 	b.send(0, "a", "b")

@@ -12,6 +12,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/internal/commitmeta"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 // entry is a fetched record on its way to being finished.
@@ -22,9 +23,12 @@ type entry struct {
 
 	// These belong to whoever took the entry from the window.
 	id           string
-	duplicate    bool // known to be one, and still to be delivered in observe mode
-	rejected     bool // it lacks an ID that is required, as lastError says
-	deadLettered bool // written to the dead-letter topic
+	digest       record.Digest // of the payload, with WithConflictCheck
+	positional   bool          // it has no ID of its own
+	duplicate    bool          // known to be one, and still to be delivered in observe mode, or dead-lettered
+	conflict     bool          // a duplicate with another payload
+	rejected     bool          // it is bad input, as lastError says, and not for the target
+	deadLettered bool          // written to the dead-letter topic
 	failures     int
 	lastError    error
 	retryAt      time.Time
@@ -32,6 +36,7 @@ type entry struct {
 
 	handled     atomic.Bool // done, or dead-lettered: never deliver it again
 	awaitsStore atomic.Bool // it is finished as soon as its ID is stored, and id will not change
+	traced      atomic.Bool // its drop has been reported
 	finished    bool        // belongs to the window
 }
 

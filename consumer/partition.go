@@ -31,11 +31,12 @@ type partition struct {
 	stopped  chan struct{}
 
 	wake     signal // there may be something to take
-	room     signal // the queue has shrunk
+	room     signal // the queue has shrunk; shared by the session
 	progress signal // the commit point may have moved; shared by the session
 
+	memory   atomic.Int64 // what its window counts for against the memory limit
 	paused   atomic.Bool
-	drained  atomic.Bool // its next commit is its last
+	drained  atomic.Bool  // its next commit is its last
 	retrying atomic.Int32 // how many wait to try a record, or the repository, again
 	busy     atomic.Int32 // jobs from their claim until the target returns
 
@@ -53,6 +54,7 @@ func (p *partition) at(offset kafka.Offset) kafka.TopicPartition {
 func (p *partition) add(entries []entry) {
 	p.mu.Lock()
 	p.window.add(entries)
+	p.weigh()
 	p.mu.Unlock()
 	p.consumer.counts.received.Add(int64(len(entries)))
 	p.wake.raise()
@@ -84,6 +86,7 @@ func (p *partition) requeue(entries ...*entry) {
 
 // finish lets the commit point pass entries that were handled, or else were duplicates.
 func (p *partition) finish(entries ...*entry) {
+	p.traceDrops(entries)
 	var dropped int64
 	p.mu.Lock()
 	for _, e := range entries {
@@ -91,6 +94,7 @@ func (p *partition) finish(entries ...*entry) {
 			dropped++
 		}
 	}
+	p.weigh()
 	p.mu.Unlock()
 	p.consumer.counts.duplicates.Add(dropped)
 	p.room.raise()
@@ -137,13 +141,4 @@ func (p *partition) queued() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return len(p.window.entries)
-}
-
-// fill returns the share of the queue limit in use, and whether the worker has run out of records.
-func (p *partition) fill() (share float64, starved bool) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	s := p.consumer.settings
-	share = max(float64(len(p.window.entries))/float64(s.queueRecords), float64(p.window.bytes)/float64(s.queueBytes))
-	return share, len(p.window.waiting) == 0 && p.busy.Load() == 0
 }

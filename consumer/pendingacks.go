@@ -44,7 +44,7 @@ func (a *pendingAcks) register(b *batch, entries []*entry) (blocked <-chan struc
 		case h.batch == b:
 			b.entries = append(b.entries, e)
 		case h.delivered && (!b.consumer.settings.observe || e.handled.Load()):
-			e.awaitsStore.Store(true)
+			e.awaitsStore.Store(e.handled.Load() || !e.digest.IsSet())
 			h.batch.copies = append(h.batch.copies, deferredCopy{b.partition, e})
 		default:
 			e.duplicate = h.delivered

@@ -3,9 +3,6 @@
 package consumer
 
 import (
-	"slices"
-	"time"
-
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/headers"
@@ -18,16 +15,13 @@ const (
 
 	idlePollMs   = 50
 	pausedPollMs = 5 // a paused partition is resumed between polls
-
-	// roomWait is how long a full partition may hold up the others before it is paused. A pause
-	// discards what librdkafka has fetched ahead, which a quick target would need at once.
-	roomWait = 20 * time.Millisecond
 )
 
 // fetchBuffer gathers the records of one partition between flushes.
 type fetchBuffer struct {
 	messages []*kafka.Message
 	last     int64 // the latest offset, or noOffset
+	turn     int   // when the partition last delivered anything, by session.turns
 }
 
 func (s *session) poll() {
@@ -54,6 +48,7 @@ func (s *session) poll() {
 		}
 		s.flush()
 		s.resumeDrained()
+		s.keepMemberID()
 		records, bytes = 0, 0
 	}
 }
@@ -94,6 +89,10 @@ func (s *session) advancing(at kafka.TopicPartition) *partition {
 		s.end()
 		return nil
 	}
+	if p != nil {
+		s.turns++
+		p.fetched.turn = s.turns
+	}
 	return p
 }
 
@@ -107,64 +106,9 @@ func (s *session) flush() {
 		p.fetched.messages = p.fetched.messages[:0]
 		p.add(entries)
 	}
-	var deadline time.Time
-	for _, p := range s.staged {
-		if share, _ := p.fill(); share < 1 || p.paused.Load() {
-			continue
-		}
-		if deadline.IsZero() {
-			deadline = time.Now().Add(roomWait)
-		}
-		if !p.awaitRoom(deadline) {
-			s.pause(p)
-		}
-	}
+	s.pauseFull()
 	clear(s.staged)
 	s.staged = s.staged[:0]
-}
-
-func (p *partition) awaitRoom(deadline time.Time) bool {
-	for {
-		if share, _ := p.fill(); share < 1 {
-			return true
-		}
-		select {
-		case <-p.room:
-		case <-time.After(time.Until(deadline)):
-			return false
-		}
-	}
-}
-
-func (s *session) pause(p *partition) {
-	if err := s.client.Pause([]kafka.TopicPartition{p.at(0)}); err != nil {
-		p.log.Warn().Err(err).Msg("cannot pause a full partition; rejoining")
-		s.end()
-		return
-	}
-	p.paused.Store(true)
-	s.paused = append(s.paused, p)
-}
-
-func (s *session) resumeDrained() {
-	s.resume(func(p *partition) bool {
-		share, starved := p.fill()
-		return share <= 0.5 || share < 1 && starved
-	})
-}
-
-func (s *session) resume(due func(*partition) bool) {
-	s.paused = slices.DeleteFunc(s.paused, func(p *partition) bool {
-		if !due(p) {
-			return false
-		}
-		if err := s.client.Resume([]kafka.TopicPartition{p.at(0)}); err != nil {
-			p.log.Warn().Err(err).Msg("cannot resume a partition; rejoining")
-			s.end()
-		}
-		p.paused.Store(false)
-		return true
-	})
 }
 
 func sizeOf(m *kafka.Message) int {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/internal/schedule"
+	"github.com/seenlog/seenlog/repository"
 )
 
 const (
@@ -62,7 +63,7 @@ type scheduler = schedule.Scheduler[*job]
 
 // update tells the scheduler something, and does what follows from it.
 func (p *pool) update(tell func(s *scheduler, now time.Duration)) {
-	var dropped []*job
+	var drops []schedule.Step[*job]
 	p.mu.Lock()
 	now := time.Since(p.began)
 	tell(p.scheduler, now)
@@ -73,7 +74,7 @@ func (p *pool) update(tell func(s *scheduler, now time.Duration)) {
 		case schedule.Start, schedule.GiveBack:
 			j.turn <- step.Action == schedule.Start
 		case schedule.Drop:
-			dropped = append(dropped, j)
+			drops = append(drops, step)
 		}
 	}
 	if !p.ticking && p.scheduler.NeedsTicks() {
@@ -82,11 +83,24 @@ func (p *pool) update(tell func(s *scheduler, now time.Duration)) {
 	}
 	p.mu.Unlock()
 
-	for _, j := range dropped {
-		if j.working.Err() == nil {
-			j.finish(j.entry)
-		}
+	for _, drop := range drops {
+		p.drop(drop.Task.Value, drop.Original.Value)
 	}
+}
+
+// drop finishes a copy, or brings it back to be dead-lettered as a conflict.
+func (p *pool) drop(j, original *job) {
+	if j.working.Err() != nil {
+		return
+	}
+	if j.entry.digest.Contradicts(original.entry.digest) {
+		j.noteConflict(j.entry)
+	}
+	if j.needsNothing(j.entry, repository.Duplicate) {
+		j.finish(j.entry)
+		return
+	}
+	p.update(func(s *scheduler, _ time.Duration) { j.task = s.Add(j, "", "") })
 }
 
 func (p *pool) begin(j *job) {

@@ -14,14 +14,25 @@ import (
 // Record is one delivery of a Kafka record to the target. Its methods are safe for concurrent use,
 // also after the target has returned.
 type Record struct {
-	message   *kafka.Message
-	id        string
-	attempt   int
-	duplicate bool
+	message    *kafka.Message
+	id         string
+	attempt    int
+	duplicate  bool
+	conflict   bool
+	positional bool
+
+	answer func(error) // of a record that a test made
 
 	batch    *batch
 	position int
 	unacked  bool // the batch waits for an ack of this delivery; guarded by batch.mu
+}
+
+func (e *entry) record() Record {
+	return Record{
+		message: e.message, id: e.id, attempt: e.failures + 1,
+		duplicate: e.duplicate, conflict: e.conflict, positional: e.positional,
+	}
 }
 
 // RecordFrom returns the record that the target was called for, or nil if ctx is not the target's
@@ -34,11 +45,24 @@ func RecordFrom(ctx context.Context) *Record {
 // ID returns the ID by which the record is deduplicated.
 func (r *Record) ID() string { return r.id }
 
+// HasID reports whether the record has an ID of its own. If not, [Record.ID] names its place in the log.
+func (r *Record) HasID() bool { return !r.positional }
+
+// Position returns where the record was read.
+func (r *Record) Position() (topic string, partition int32, offset int64) {
+	at := r.message.TopicPartition
+	return *at.Topic, at.Partition, int64(at.Offset)
+}
+
 // Attempt counts this member's tries of the record, from 1.
 func (r *Record) Attempt() int { return r.attempt }
 
-// Duplicate reports whether the record would have been dropped, but for [Builder.WithObserveMode].
+// Duplicate reports whether the record is dropped, or would be but for [Builder.WithObserveMode].
 func (r *Record) Duplicate() bool { return r.duplicate }
+
+// Conflict reports whether a dropped record's payload differs from the first copy's. See
+// [Builder.WithConflictCheck].
+func (r *Record) Conflict() bool { return r.conflict }
 
 // Message returns a copy of the raw record. Changing it affects neither the ID, nor a retry, nor a
 // dead letter.
@@ -49,7 +73,7 @@ func (r *Record) Message() *kafka.Message { return cloneMessage(r.message) }
 //
 // Only the first Ack or Nack of a delivery counts. Neither does anything in the other modes, or once
 // the partition has left this member, whose successor gets the record again.
-func (r *Record) Ack() { r.batch.ack(r, nil) }
+func (r *Record) Ack() { r.ack(nil) }
 
 // Nack says, with [CommitManual], that the record's work failed, as if the target had returned err.
 // The record is tried again, behind the records that were delivered meanwhile.
@@ -57,7 +81,16 @@ func (r *Record) Nack(err error) {
 	if err == nil {
 		err = errors.New("not acknowledged")
 	}
-	r.batch.ack(r, err)
+	r.ack(err)
+}
+
+func (r *Record) ack(err error) {
+	switch {
+	case r.batch != nil:
+		r.batch.ack(r, err)
+	case r.answer != nil:
+		r.answer(err)
+	}
 }
 
 type recordKey struct{}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -39,6 +40,9 @@ type session struct {
 	partitions map[topicPartition]*partition
 	staged     []*partition // those with records in their fetchBuffer
 	paused     []*partition
+	turns      int
+	room       signal
+	silence    silence
 
 	snapshot atomic.Pointer[[]*partition] // of partitions, for other goroutines
 }
@@ -49,16 +53,18 @@ type topicPartition struct {
 }
 
 func (s *settings) groupClientOptions() kafkaclient.Options {
+	defaults := kafka.ConfigMap{
+		"fetch.wait.max.ms":                  100, // a resumed partition waits behind the others' idle fetch
+		"fetch.queue.backoff.ms":             10,
+		"reconnect.backoff.max.ms":           reconnectMs,
+		"topic.metadata.refresh.interval.ms": 30_000,
+	}
+	maps.Copy(defaults, s.fetchLimits())
 	return kafkaclient.Options{
-		User:   s.base,
-		Token:  s.token,
-		Logger: s.logger,
-		Defaults: kafka.ConfigMap{
-			"fetch.wait.max.ms":                  100, // a resumed partition waits behind the others' idle fetch
-			"fetch.queue.backoff.ms":             10,
-			"queued.max.messages.kbytes":         16 << 10,
-			"topic.metadata.refresh.interval.ms": 30_000,
-		},
+		User:      s.base,
+		Token:     s.token,
+		Logger:    s.logger,
+		Defaults:  defaults,
 		Overrides: kafka.ConfigMap{"enable.partition.eof": true},
 		Required: kafka.ConfigMap{
 			"group.id":                 s.group,
@@ -79,7 +85,8 @@ func newSession(c *Consumer) (*session, error) {
 	if err != nil {
 		return nil, errors.Join(err, client.Close())
 	}
-	s := &session{Consumer: c, client: client, admin: admin, partitions: map[topicPartition]*partition{}}
+	s := &session{Consumer: c, client: client, admin: admin, partitions: map[topicPartition]*partition{}, room: newSignal()}
+	s.silence.patience = c.settings.silencePatience()
 	s.committer = newCommitter(s)
 	if c.settings.commitMode == CommitManual && c.settings.deduplicates && c.pool == nil {
 		s.pendingAcks = &pendingAcks{byID: map[string]pendingAck{}}

@@ -3,6 +3,7 @@
 package consumer
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"reflect"
@@ -40,6 +41,11 @@ type settings struct {
 	idFunc    func(*kafka.Message) string
 	requireID bool
 
+	checksConflicts bool
+	payloadFunc     func(*kafka.Message) []byte
+	onDuplicate     func(*Record)
+	contextFunc     func(context.Context, map[string]string) context.Context
+
 	decode                func(string, []byte) (any, error)
 	keepTransportProtocol bool
 
@@ -52,6 +58,7 @@ type settings struct {
 	firstBackoff, longestBackoff time.Duration
 	deadLetter                   *deadLetterPolicy
 	queueRecords, queueBytes     int
+	memoryLimit                  *int
 	drainTimeout                 time.Duration
 }
 
@@ -79,15 +86,21 @@ func (s settings) settle() (*settings, error) {
 		s.repository = noRepository{}
 	}
 	// A rebalance waits for the drain inside a poll, and a member that stops polling is evicted.
-	if ms, err := strconv.Atoi(fmt.Sprint(s.base["max.poll.interval.ms"])); err == nil {
-		s.drainTimeout = min(s.drainTimeout, time.Duration(ms)*time.Millisecond/3)
-	} else {
-		s.drainTimeout = min(s.drainTimeout, defaultMaxPollInterval/3)
-	}
+	s.drainTimeout = min(s.drainTimeout, s.baseDuration("max.poll.interval.ms", 5*time.Minute)/3)
 	return &s, nil
 }
 
-const defaultMaxPollInterval = 5 * time.Minute
+// baseNumber returns one of the caller's librdkafka properties, or else its default.
+func (s *settings) baseNumber(name string, otherwise int) int {
+	if n, err := strconv.Atoi(fmt.Sprint(s.base[name])); err == nil {
+		return n
+	}
+	return otherwise
+}
+
+func (s *settings) baseDuration(name string, otherwise time.Duration) time.Duration {
+	return time.Duration(s.baseNumber(name, int(otherwise.Milliseconds()))) * time.Millisecond
+}
 
 type faultList []error
 
@@ -103,6 +116,9 @@ func (s *settings) checkRequired(faults *faultList) {
 	faults.require(s.decode != nil, "WithDecoder was given nil")
 	faults.require(!s.deduplicates || !isNil(s.repository), "WithRepository was given nil")
 	faults.require(s.deduplicates || !s.observe, "observe mode cannot tell duplicates without WithRepository")
+	faults.require(s.deduplicates || !s.checksConflicts, "WithConflictCheck has nothing to compare with without WithRepository")
+	faults.require(!s.observe || !s.checksConflicts, "WithConflictCheck is about records that are dropped, and observe mode drops none: use one")
+	faults.require(s.checksConflicts || s.payloadFunc == nil, "WithPayloadFunc does nothing without WithConflictCheck")
 	faults.require(s.idFunc == nil || len(s.idRule.Parts) == 0 && !s.idRule.Exact, "WithIDRule and WithIDFunc both give the ID: use one")
 }
 
@@ -144,6 +160,7 @@ func (s *settings) checkLimits(faults *faultList) {
 		"the retry backoff must be positive and not shrink, but goes from %s to %s", s.firstBackoff, s.longestBackoff)
 	faults.require(s.queueRecords > 0 && s.queueBytes > 0,
 		"the queue limits must be positive, not %d records and %d bytes", s.queueRecords, s.queueBytes)
+	faults.require(s.memory() > 0, "the memory limit must be positive, not %d", s.memory())
 	faults.require(s.drainTimeout > 0, "the drain timeout must be positive, not %s", s.drainTimeout)
 }
 

@@ -22,14 +22,16 @@ const (
 type Stats struct {
 	State State
 
-	Partitions int // assigned to this member
-	Paused     int // partitions at their queue limit
-	Retrying   int // partitions that wait to try a record, or the repository, again
-	Queued     int // records in memory, from each partition's oldest unfinished one on
+	Partitions  int // assigned to this member
+	Paused      int // partitions at their queue limit, or the memory limit
+	Retrying    int // partitions that wait to try a record, or the repository, again
+	Queued      int // records in memory, from each partition's oldest unfinished one on
+	QueuedBytes int // what they count for against the memory limit
 
 	Received       int64 // records fetched
 	Handled        int64 // records that the target finished, duplicates in observe mode included
 	Duplicates     int64 // records dropped, or flagged in observe mode
+	Conflicts      int64 // records whose ID was first seen with another payload
 	WithoutID      int64 // records that had no ID
 	Failures       int64 // tries that failed
 	DeadLettered   int64 // records written to the dead-letter topic
@@ -38,7 +40,7 @@ type Stats struct {
 }
 
 type counters struct {
-	received, handled, duplicates, withoutID, failures, deadLettered, commits, commitFailures atomic.Int64
+	received, handled, duplicates, conflicts, withoutID, failures, deadLettered, commits, commitFailures atomic.Int64
 }
 
 // Stats returns a snapshot. It is safe to call at any time, from any goroutine.
@@ -48,6 +50,7 @@ func (c *Consumer) Stats() Stats {
 		Received:       c.counts.received.Load(),
 		Handled:        c.counts.handled.Load(),
 		Duplicates:     c.counts.duplicates.Load(),
+		Conflicts:      c.counts.conflicts.Load(),
 		WithoutID:      c.counts.withoutID.Load(),
 		Failures:       c.counts.failures.Load(),
 		DeadLettered:   c.counts.deadLettered.Load(),
@@ -58,6 +61,7 @@ func (c *Consumer) Stats() Stats {
 		for _, p := range s.assigned() {
 			stats.Partitions++
 			stats.Queued += p.queued()
+			stats.QueuedBytes += int(p.memory.Load())
 			if p.paused.Load() {
 				stats.Paused++
 			}

@@ -5,6 +5,7 @@ package consumer
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 
@@ -20,7 +21,7 @@ func callTarget(ctx context.Context, s *settings, subscription *Subscription, m 
 		}
 	}()
 	var msg any
-	if m.Value != nil {
+	if _, typed := s.target.(typedTarget); m.Value != nil && (!typed || subscription.Route != nil) {
 		if msg, err = s.decode(subscription.Topic, bytes.Clone(m.Value)); err != nil {
 			return fmt.Errorf("decode the value: %w", err)
 		}
@@ -33,6 +34,11 @@ func callTarget(ctx context.Context, s *settings, subscription *Subscription, m 
 	if subscription.Route != nil {
 		if topic, err = subscription.Route(topic, string(m.Key), fields, msg); err != nil {
 			return fmt.Errorf("route the record: %w", err)
+		}
+	}
+	if s.contextFunc != nil {
+		if ctx = s.contextFunc(ctx, fields); ctx == nil || RecordFrom(ctx) == nil {
+			return errors.New("the function of WithContextFunc must derive its context from the one that it is given")
 		}
 	}
 	return s.target.OnEvent(ctx, topic, msg, fields)

@@ -38,6 +38,7 @@ func (s *session) describeTopics() ([]kafka.TopicDescription, error) {
 	if err != nil {
 		return nil, fmt.Errorf("describe the subscribed topics: %w", err)
 	}
+	s.silence.end()
 	var topics []kafka.TopicDescription
 	for _, topic := range result.TopicDescriptions {
 		switch topic.Error.Code() {

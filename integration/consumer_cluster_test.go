@@ -178,7 +178,7 @@ func TestDeadLettersHaveOneBoundedSetOfHeadersAndFitWhereTheRecordDid(t *testing
 				}
 			}
 		}
-		if want := "[10 bytes, 8 headers 9500 bytes, 4 headers 9900 bytes, 1 headers]"; fmt.Sprint(got) != want {
+		if want := "[10 bytes, 9 headers 9500 bytes, 4 headers 9900 bytes, 1 headers]"; fmt.Sprint(got) != want {
 			t.Errorf("the dead letters have %v, want %s", got, want)
 		}
 		b.source = dead

@@ -25,10 +25,12 @@ func NewConsumerCollector(source Consumer, labels prometheus.Labels) prometheus.
 	c.gauge("retrying_partitions", "Partitions that wait to try a record, or the repository, again.",
 		func(s stats) float64 { return float64(s.Retrying) })
 	c.gauge("queued_records", "Records in memory.", func(s stats) float64 { return float64(s.Queued) })
+	c.gauge("queued_bytes", "What they count for against the memory limit.", func(s stats) float64 { return float64(s.QueuedBytes) })
 
 	c.counter("received", "Records fetched.", func(s stats) int64 { return s.Received })
 	c.counter("handled", "Records that the target finished.", func(s stats) int64 { return s.Handled })
 	c.counter("duplicates", "Records dropped as duplicates, or flagged in observe mode.", func(s stats) int64 { return s.Duplicates })
+	c.counter("conflicts", "Records whose ID was first seen with another payload.", func(s stats) int64 { return s.Conflicts })
 	c.counter("without_id", "Records that had no ID.", func(s stats) int64 { return s.WithoutID })
 	c.counter("failures", "Tries of a record that failed.", func(s stats) int64 { return s.Failures })
 	c.counter("dead_letters", "Records written to the dead-letter topic.", func(s stats) int64 { return s.DeadLettered })

@@ -36,7 +36,7 @@ func (s *Scheduler[V]) endOriginal(t *Task[V], stored bool) {
 		case c.original != t:
 		case c.state == aside && stored:
 			c.state, c.original = removed, nil
-			s.due = append(s.due, Step[V]{Drop, c})
+			s.due = append(s.due, Step[V]{Action: Drop, Task: c, Original: t})
 		default:
 			c.state, c.original = waiting, nil
 			s.enter(c)

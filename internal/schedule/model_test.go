@@ -19,7 +19,9 @@ type job struct {
 	ended   bool
 }
 
-func (j *job) String() string { return fmt.Sprintf("#%d(key %q, ID %q, %s)", j.n, j.key, j.id, j.phase) }
+func (j *job) String() string {
+	return fmt.Sprintf("#%d(key %q, ID %q, %s)", j.n, j.key, j.id, j.phase)
+}
 
 // model is a caller that keeps a plain list of its jobs, and judges each step by the rules.
 type model struct {

@@ -34,6 +34,8 @@ const (
 type Step[V any] struct {
 	Action Action
 	Task   *Task[V]
+	// Original is, for Drop, the task that was stored.
+	Original *Task[V]
 }
 
 // Options are a scheduler's settings.
@@ -86,10 +88,10 @@ func (s *Scheduler[V]) Next(now time.Duration) (Step[V], bool) {
 	}
 	// Claims go first, since a copy that steps aside can make an older task due to start.
 	if t := s.claimNext(now); t != nil {
-		return Step[V]{Claim, t}, true
+		return Step[V]{Action: Claim, Task: t}, true
 	}
 	if t := s.startNext(now); t != nil {
-		return Step[V]{Start, t}, true
+		return Step[V]{Action: Start, Task: t}, true
 	}
 	return Step[V]{}, false
 }
@@ -185,7 +187,7 @@ func (s *Scheduler[V]) Withdraw(t *Task[V]) {
 	if t.state == leased {
 		delete(s.unstarted, t)
 		t.state, t.late = releasing, true
-		s.due = append(s.due, Step[V]{GiveBack, t})
+		s.due = append(s.due, Step[V]{Action: GiveBack, Task: t})
 	}
 }
 

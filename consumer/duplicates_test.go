@@ -1,0 +1,137 @@
+//go:build cgo
+
+package consumer_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/consumer"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
+	"github.com/seenlog/seenlog/repository"
+)
+
+// inEachWay runs a test with and without concurrency, and with and without manual acks.
+func inEachWay(t *testing.T, test func(b *bed, builder *consumer.Builder)) {
+	t.Parallel()
+	for _, concurrent := range []bool{false, true} {
+		for _, mode := range []string{"after process", "manual"} {
+			t.Run(fmt.Sprintf("%s, concurrent=%v", mode, concurrent), func(t *testing.T) {
+				b := newBed(t, 1)
+				builder := b.builder(func(_ context.Context, r *consumer.Record) error {
+					go r.Ack()
+					return nil
+				}).WithCommitMode(commitModes[mode])
+				if concurrent {
+					builder.WithConcurrency(4)
+				}
+				test(b, builder)
+			})
+		}
+	}
+}
+
+// sendPayloads sends events of one key, whose ID is their value's first letter.
+func (b *bed) sendPayloads(values ...string) {
+	records := make([]*kafka.Message, len(values))
+	for i, value := range values {
+		records[i] = recordtest.Event(0, value[:1])
+		records[i].Key, records[i].Value = []byte("k"), []byte(value)
+	}
+	b.Write(source, records...)
+}
+
+func TestEachDropLeavesATrace(t *testing.T) {
+	inEachWay(t, func(b *bed, builder *consumer.Builder) {
+		b.sendPayloads("a", "a", "b", "c", "b")
+		var log recordtest.Log
+		b.start(builder.WithLogger(zerolog.New(&log)).WithOnDuplicate(func(r *consumer.Record) {
+			topic, partition, offset := r.Position()
+			fmt.Fprintln(&log, "told of", r.ID(), topic, partition, offset, r.Duplicate())
+			r.Ack()
+			panic("and that stops nothing")
+		}))
+		b.awaitCommit(0, 5)
+		for text, want := range map[string]int{
+			"told of": 2, "told of a source 0 1 true": 1, "told of b source 0 4 true": 1,
+			`"topic":"source","partition":0,"offset":4,"id":"b","message":"dropped a duplicate"`: 1,
+		} {
+			if got := log.Count(text); got != want {
+				b.Errorf("%d lines say %s, want %d", got, text, want)
+			}
+		}
+	})
+}
+
+func TestTheSameIDWithAnotherPayloadIsDeadLettered(t *testing.T) {
+	inEachWay(t, func(b *bed, builder *consumer.Builder) {
+		b.sendPayloads("a1", "b1", "c1", "d1", "e1", "f1", "f2", "f1", "g1")
+		c := b.start(builder.WithConflictCheck().WithDeadLetter(dead, 5))
+		b.awaitCommit(0, 9)
+		b.sendPayloads("a2", "a1", "h1")
+		b.awaitCommit(0, 12)
+		b.expectHandled("a1", "b1", "c1", "d1", "e1", "f1", "g1", "h1")
+		var letters []string
+		for _, letter := range b.Read(dead, 0) {
+			if headers := fmt.Sprint(letter.Headers); !strings.Contains(headers, `seenlog.conflict="true"`) {
+				b.Errorf("a letter has the headers %s", headers)
+			}
+			letters = append(letters, string(letter.Value))
+		}
+		if stats := c.Stats(); !slices.Equal(letters, []string{"f2", "a2"}) || stats.Conflicts != 2 || stats.Duplicates != 2 {
+			b.Errorf("the dead letters are %q, and stats %+v", letters, stats)
+		}
+	})
+}
+
+func TestWithoutADeadLetterTopicAConflictIsReportedAndDropped(t *testing.T) {
+	inEachWay(t, func(b *bed, builder *consumer.Builder) {
+		b.sendPayloads("a1@noon", "a1@night", "a2@night")
+		var log recordtest.Log
+		c := b.start(builder.WithLogger(zerolog.New(&log)).WithConflictCheck().
+			WithPayloadFunc(func(m *kafka.Message) []byte { payload, _, _ := bytes.Cut(m.Value, []byte("@")); return payload }).
+			WithOnDuplicate(func(r *consumer.Record) { fmt.Fprintf(&log, "%s %v\n", r.Message().Value, r.Conflict()) }))
+		b.awaitCommit(0, 3)
+		b.expectHandled("a1@noon")
+		if c.Stats().Conflicts != 1 || log.Count("a1@night false")+log.Count("a2@night true")+log.Count("another payload") != 3 {
+			b.Errorf("stats are %+v, or a report is missing", c.Stats())
+		}
+	})
+}
+
+func TestAWrapperThatHidesPayloadsIsWarnedOf(t *testing.T) {
+	b := newBed(t, 1)
+	b.sendPayloads("a1", "a2", "a3")
+	var log recordtest.Log
+	b.start(b.builder(nil).WithConflictCheck().WithLogger(zerolog.New(&log)).WithRepository(intercepted{b.repo,
+		func(_ context.Context, ids []string, work work) ([]repository.Outcome, error) {
+			return b.repo.DoBatch(t.Context(), ids, work)
+		}}))
+	b.awaitCommit(0, 3)
+	if warnings := log.Count("payloads are not compared"); warnings != 1 {
+		t.Errorf("%d warnings", warnings)
+	}
+}
+
+func TestARedrivenRecordWithoutAnIDKeepsItsFirstPlace(t *testing.T) {
+	b := newBed(t, 1)
+	redriven := func(value, origin string) *kafka.Message {
+		return &kafka.Message{Value: []byte(value), Headers: []kafka.Header{header("seenlog.origin", origin)}}
+	}
+	b.Write(source, redriven("a", "source:0:9"), redriven("b", "source:0:9"), redriven("c", "other:0:9"), redriven("d", "other:0:9"))
+	b.start(b.builder(func(_ context.Context, r *consumer.Record) error {
+		if r.HasID() {
+			t.Errorf("%s passes for the record's own ID", r.ID())
+		}
+		return nil
+	}))
+	b.awaitCommit(0, 4)
+	b.expectHandled("a", "c", "d")
+}

@@ -1,0 +1,80 @@
+//go:build cgo
+
+package consumer
+
+import (
+	"math"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+)
+
+// memory returns the limit in bytes. Three quarters of it are for the partitions' queues, and the
+// rest for the client's.
+func (s *settings) memory() int {
+	if s.memoryLimit != nil {
+		return *s.memoryLimit
+	}
+	return max(64<<20, 8*min(s.queueBytes, math.MaxInt/8))
+}
+
+// fetchLimits bound what librdkafka holds. It has one fetch under way for each broker, and unpacks
+// all of the answer whatever its queue holds, so fetches are kept small.
+func (s *settings) fetchLimits() kafka.ConfigMap {
+	const (
+		perMessage = 256     // librdkafka's own bytes, which it does not count
+		most       = 1 << 30 // within the range of each property
+	)
+	queue := min(s.memory()/8, most)
+	// librdkafka wants room in a fetch for message.max.bytes, though a broker sends a larger batch anyway.
+	message := s.baseNumber("message.max.bytes", min(s.baseNumber("fetch.max.bytes", most), 1_000_000))
+	return kafka.ConfigMap{
+		"message.max.bytes":          message,
+		"queued.max.messages.kbytes": max(queue>>10, 1),
+		"queued.min.messages":        max(queue/perMessage, 1),
+		"fetch.max.bytes":            max(min(queue/4, 50<<20), message, s.baseNumber("max.partition.fetch.bytes", 0)),
+	}
+}
+
+// perRecord is roughly what the consumer holds for a record, besides its bytes.
+func (s *settings) perRecord() int {
+	switch {
+	case s.concurrency == nil:
+		return 512
+	case s.commitMode == CommitManual: // a goroutine keeps its lease
+		return 8 << 10
+	}
+	return 1 << 10
+}
+
+// weigh is called with p.mu held.
+func (p *partition) weigh() {
+	p.memory.Store(int64(p.window.bytes + len(p.window.entries)*p.consumer.settings.perRecord()))
+}
+
+// usage is how the partitions' queues stand against their part of the memory limit. Half of that goes
+// to whichever comes first. The other half is reserved in equal parts, so that partitions which are
+// stuck do not starve the others.
+type usage struct {
+	used, limit int64
+	partitions  int
+}
+
+func (s *session) usage() usage {
+	assigned := s.assigned()
+	u := usage{limit: int64(max(1, s.settings.memory()/4*3)), partitions: len(assigned)}
+	for _, p := range assigned {
+		u.used += p.memory.Load()
+	}
+	return u
+}
+
+func (u usage) full() bool    { return u.used >= u.limit }
+func (u usage) crowded() bool { return 2*u.used >= u.limit }
+
+// share returns how much of what a partition may hold it does hold.
+func (u usage) share(p *partition) float64 {
+	if !u.crowded() {
+		return 0
+	}
+	return float64(p.memory.Load()) * float64(2*u.partitions) / float64(u.limit)
+}

@@ -1,0 +1,98 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/seenlog/seenlog/consumer"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
+)
+
+// Members join and stop under a backlog, so that stops meet rebalances. Without a repository, only the
+// last commits stand between that and a repeat.
+func TestConsumersThatStopUnderABacklogRepeatNothing(t *testing.T) {
+	t.Parallel()
+	var runs sync.WaitGroup
+	for _, protocol := range [][2]string{
+		{"partition.assignment.strategy", "range"}, {"partition.assignment.strategy", "cooperative-sticky"}, {"group.protocol", "consumer"},
+	} {
+		for _, concurrency := range []int{0, 8} {
+			for _, deduplicates := range []bool{false, true} {
+				runs.Go(func() {
+					t.Run(fmt.Sprintf("%s, concurrency %d, repository %v", protocol[1], concurrency, deduplicates), func(t *testing.T) {
+						stopUnderABacklog(t, protocol, concurrency, deduplicates)
+					})
+				})
+			}
+		}
+	}
+	runs.Wait()
+}
+
+func stopUnderABacklog(t *testing.T, protocol [2]string, concurrency int, deduplicates bool) {
+	const partitions, events = 4, 1200
+	b := newGroupBed(t, partitions)
+	ids := recordtest.IDs("e", events)
+	records := recordtest.Events(0, ids...)
+	for i, record := range records {
+		record.TopicPartition.Partition, record.Key = int32(i%partitions), fmt.Append(nil, min(i/partitions%10, 4))
+	}
+	b.Write(b.source, records...)
+	config, rounds := b.Config(), 1 // where the broker sets the heartbeat, a round takes 10 s
+	if config[protocol[0]] = protocol[1]; protocol[0] != "group.protocol" {
+		config["heartbeat.interval.ms"], rounds = 100, 3
+	}
+	hurry := make(chan struct{})
+	builder := b.builder().WithBaseConfig(config).WithTarget(consumer.SubscriberFunc(func(ctx context.Context, _ string, _ any, _ map[string]string) error {
+		select {
+		case <-hurry:
+		case <-time.After(rand.N(400 * time.Millisecond)):
+		}
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.journal = append(b.journal, consumer.RecordFrom(ctx).ID())
+		return nil
+	}))
+	if concurrency > 0 {
+		builder.WithConcurrency(concurrency)
+	}
+	if deduplicates {
+		builder.WithRepository(b.repository())
+	}
+	work := func() {
+		before := len(b.handled())
+		eventually(t, "some work", func() bool { return len(b.handled()) >= min(events, before+4) })
+	}
+	for range rounds {
+		first, second := b.start(builder), b.start(builder)
+		work()
+		third, err := builder.Build()
+		mustSucceed(t, err)
+		mustSucceed(t, third.Start(t.Context()))
+		var stops sync.WaitGroup
+		for _, c := range []*consumer.Consumer{first, second, third} {
+			stops.Go(func() {
+				time.Sleep(rand.N(300 * time.Millisecond))
+				if err := c.Stop(); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		stops.Wait()
+	}
+	close(hurry)
+	b.start(builder)
+	for partition := range partitions {
+		eventually(t, "the last commit", func() bool { return b.Committed(b.group, b.source, partition) == events/partitions })
+	}
+	if got := slices.Sorted(slices.Values(b.handled())); !slices.Equal(got, slices.Sorted(slices.Values(ids))) {
+		t.Errorf("%d calls for %d events, of which %d were handled", len(got), events, len(slices.Compact(got)))
+	}
+}
