@@ -14,6 +14,7 @@ const guard = `(read -r _ <&3 || kill -KILL $$) & exec "$@" 3<&-`
 type child struct {
 	*os.Process
 	exited chan struct{}
+	state  *os.ProcessState // set before exited closes
 }
 
 func startChild(output *os.File, argv []string) (*child, error) {
@@ -37,6 +38,7 @@ func startChild(output *os.File, argv []string) (*child, error) {
 		defer lifeline.Close()
 		_ = cmd.Wait()                    // being killed is the usual end
 		_, _ = lifeline.WriteString("\n") // dismisses the watcher, if it is still there
+		c.state = cmd.ProcessState
 	}()
 	return c, nil
 }
