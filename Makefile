@@ -19,7 +19,7 @@ test: PARALLEL = 8
 integration-short: PARALLEL = 6
 LONG_TESTS := KilledTwentyTimes|RaceFor100000IDs|ReplayOfAMillionRecords
 
-.PHONY: help demo build dist test compat compat-release integration integration-short kafka compose-test chaos chaos-short soak lint tidy bench bench-release fuzz
+.PHONY: help demo build dist test compat compat-release integration integration-short kafka compose-test chaos chaos-relay chaos-short soak lint tidy bench bench-window bench-release fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -59,9 +59,14 @@ compose-test: ## Build the images, and send events through docker-compose.yml
 
 chaos: ## Check the promises on three brokers under faults
 	go test -C integration/chaos -tags integration -timeout 60m -v $(ARGS)
+	$(if $(ARGS),,$(MAKE) chaos-relay)
 
-chaos-short: ## The same, briefly
+chaos-relay: ## Only the exactly-once relay's part of that
+	go test -C integration/chaos/relay -tags integration -run UnderFaults -timeout 60m -v $(ARGS)
+
+chaos-short: ## Both parts, briefly
 	go test -C integration/chaos -tags integration -short -v $(ARGS)
+	$(if $(ARGS),,$(MAKE) chaos-relay ARGS=-short)
 
 soak: ## Check that ten minutes at full rate leak nothing
 	go test -C integration/chaos/soak -tags integration -timeout 0 -v $(ARGS)
@@ -75,10 +80,13 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint
 tidy: ## Tidy every module's go.mod and go.sum
 	for module in $(MODULES); do go mod tidy -C $$module || exit; done
 
-bench: ## Compare seenlog with Camel and Redis
+bench: ## Compare seenlog with Camel, Redis and Kafka Streams
 	go run -C bench . $(ARGS)
 
-bench-release: $(RELEASE_DIR) ## The same, with the release as one more contender
+bench-window: ## Take the exactly-once relay to 100 million IDs
+	go run -C bench . -only window -warmup 1s $(ARGS)
+
+bench-release: $(RELEASE_DIR) ## As bench, with the release as one more contender
 	go run -C bench . -release $(RELEASE_DIR) $(ARGS)
 
 fuzz: ## Run each fuzz test for FUZZTIME

@@ -1,4 +1,4 @@
-// Command bench measures seenlog beside Apache Camel's repository and Redis, on
+// Command bench measures seenlog beside Apache Camel's repository, Redis and Kafka Streams, on
 // one real Kafka broker. docs/performance.md gives the method; -help lists the flags.
 package main
 
@@ -25,6 +25,8 @@ type options struct {
 	rounds                   int
 	length, warmUp           time.Duration
 	capacity, records        int
+	ids, window              int
+	compression              string
 	who                      *regexp.Regexp
 }
 
@@ -33,6 +35,9 @@ type row struct {
 	name, title string
 	run         func(context.Context, *trial) error
 }
+
+// windowRow takes too long to run unless it is asked for.
+const windowRow = "window"
 
 func allRows() []row {
 	return []row{
@@ -54,6 +59,8 @@ func allRows() []row {
 		{"memory", "Memory", weighCache},
 		{"scopes", "Twelve handlers", weighScopes},
 		{"idle", "Idle CPU", idle},
+		{"relay", "The exactly-once relay beside Kafka Streams", raceStreams},
+		{windowRow, "The exactly-once relay with a large window", growWindow},
 	}
 }
 
@@ -68,12 +75,16 @@ func main() {
 }
 
 func parseFlags() (o options) {
-	flag.StringVar(&o.only, "only", strings.Join(rowNames(), ","), "the `rows` to run, separated by commas")
+	usual := slices.DeleteFunc(rowNames(), func(name string) bool { return name == windowRow })
+	flag.StringVar(&o.only, "only", strings.Join(usual, ","), "the `rows` to run, separated by commas; there is also "+windowRow)
 	flag.IntVar(&o.rounds, "rounds", 5, "how many measured turns each contender takes")
 	flag.DurationVar(&o.length, "length", time.Second, "how long a timed turn lasts")
 	flag.DurationVar(&o.warmUp, "warmup", 15*time.Second, "how long a new broker, and then Camel, are worked before they are measured")
 	flag.IntVar(&o.capacity, "capacity", 100_000, "how many IDs seenlog remembers")
 	flag.IntVar(&o.records, "records", 5_000_000, "the size of the open and memory rows; replay reads a fifth, and consumer a twentieth")
+	flag.IntVar(&o.ids, "ids", 10_000_000, "the size of the relay row; the pair at their defaults gets a quarter")
+	flag.IntVar(&o.window, "window", 100_000_000, "the size of the window row, in IDs")
+	flag.StringVar(&o.compression, "compression", "none", "the `codec` with which the relay and Kafka Streams write")
 	flag.StringVar(&o.brokers, "brokers", "", "use the Kafka at these `addresses`, separated by commas, instead of starting one")
 	o.who = regexp.MustCompile("")
 	flag.TextVar(o.who, "who", o.who, "run only the contenders whose names match this `regexp`")
@@ -99,6 +110,8 @@ func (o options) rows() (chosen []row, err error) {
 		return nil, fmt.Errorf("unexpected argument %q; choose rows with -only", flag.Arg(0))
 	case o.rounds < 1 || o.length <= 0:
 		return nil, errors.New("-rounds and -length must be above 0")
+	case min(o.ids, o.window) < 1000:
+		return nil, errors.New("-ids and -window must be at least 1000")
 	case o.capacity < 10*load.BatchSize || o.records < 20*o.capacity:
 		return nil, fmt.Errorf("-capacity must be at least %d, and -records at least 20 times -capacity", 10*load.BatchSize)
 	}
@@ -133,7 +146,7 @@ func run(ctx context.Context, opts options) (err error) {
 			faults = append(faults, fmt.Errorf("row %s: %w", row.name, err))
 			log.Printf("  failed: %v", err)
 		} else {
-			results = append(results, t.result)
+			results = append(append(results, t.result), t.further...)
 		}
 		if ctx.Err() != nil {
 			break

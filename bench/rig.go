@@ -119,6 +119,12 @@ func (r *rig) startCamel(ctx context.Context) (_ *camel.JVM, err error) {
 // topicName returns a new name. The topic is deleted with the trial.
 func (t *trial) topicName() string {
 	name := "seenlog-bench-" + uuid.NewString()
+	t.deleteLater(name)
+	return name
+}
+
+// deleteLater deletes a topic with the trial, if it exists then.
+func (t *trial) deleteLater(name string) {
 	t.cleanUp.add(func() error {
 		results, err := t.admin.DeleteTopics(context.Background(), []string{name})
 		if err == nil && !slices.Contains([]kafka.ErrorCode{kafka.ErrNoError, kafka.ErrUnknownTopicOrPart}, results[0].Error.Code()) {
@@ -129,7 +135,6 @@ func (t *trial) topicName() string {
 		}
 		return nil
 	})
-	return name
 }
 
 // createTopic makes a topic that has the broker's settings, and keeps its writers' timestamps.

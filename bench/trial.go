@@ -13,7 +13,8 @@ import (
 type trial struct {
 	*rig
 	result
-	turns   int // measured ones, for each contender
+	further []result // of a row that measures several things in one go
+	turns   int      // measured ones, for each contender
 	cleanUp cleanUp
 }
 

@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"encoding/binary"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/seenlog/seenlog/bench/load"
+	"github.com/seenlog/seenlog/eventid"
+)
+
+const (
+	relayPartitions = 4
+	eventSize       = 200
+)
+
+// An eventSource is a topic of events, whose IDs are those of [load.AppendID], in order.
+type eventSource struct {
+	topic       string
+	producer    *kgo.Client
+	dice        *rand.Rand
+	ids, events int64 // written so far
+}
+
+func (t *trial) newEventSource(ctx context.Context) (*eventSource, error) {
+	topic, err := t.createTopic(ctx, relayPartitions)
+	if err != nil {
+		return nil, err
+	}
+	producer, err := kgo.NewClient(kgo.SeedBrokers(t.kafka...), kgo.DefaultProduceTopic(topic), kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerLinger(0), kgo.MaxBufferedRecords(100_000))
+	if err != nil {
+		return nil, err
+	}
+	t.cleanUp.add(func() error { producer.Close(); return nil })
+	return &eventSource{topic: topic, producer: producer, dice: rand.New(rand.NewPCG(1, 1))}, nil
+}
+
+// add writes events with so many new IDs, and the duplicates among them.
+func (s *eventSource) add(ctx context.Context, ids int64) error {
+	return s.write(ctx, ids, func() *kgo.Record { return fullEvent(s.nextID()) })
+}
+
+// addBare writes new IDs and nothing else, which is the cheapest way to fill a window.
+func (s *eventSource) addBare(ctx context.Context, ids int64) error {
+	return s.write(ctx, ids, func() *kgo.Record { return event(s.newID(), nil) })
+}
+
+func (s *eventSource) write(ctx context.Context, ids int64, next func() *kgo.Record) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	promise := func(_ *kgo.Record, err error) {
+		if err != nil {
+			fail(fmt.Errorf("write an event: %w", err))
+		}
+	}
+	for end := s.ids + ids; s.ids < end && ctx.Err() == nil; {
+		s.producer.Produce(ctx, next(), promise)
+	}
+	return errors.Join(s.producer.Flush(ctx), context.Cause(ctx))
+}
+
+// nextID makes every tenth event a duplicate: in turn of one of the last 1,000 IDs, and of any.
+func (s *eventSource) nextID() int64 {
+	reach := s.ids
+	switch s.events % 20 {
+	case 9:
+		reach = min(reach, 1000)
+	case 19:
+	default:
+		return s.newID()
+	}
+	s.events++
+	return s.ids - 1 - s.dice.Int64N(reach)
+}
+
+func (s *eventSource) newID() int64 {
+	s.ids++
+	s.events++
+	return s.ids - 1
+}
+
+// event puts all copies of an ID on one partition, with one key.
+func event(n int64, value []byte) *kgo.Record {
+	id := load.AppendID(make([]byte, 0, load.IDLength), n)
+	return &kgo.Record{
+		Partition: int32(n % relayPartitions), Key: id[:8], Value: value,
+		Headers: []kgo.RecordHeader{{Key: eventid.Header, Value: id}},
+	}
+}
+
+// A value is JSON that starts with its ID's number, in a fixed width.
+const (
+	valueStart   = `{"n":"`
+	numberDigits = 16
+	valueMiddle  = `","type":"payment.captured","currency":"EUR","status":"settled","channel":"checkout","customer":"`
+)
+
+func fullEvent(n int64) *kgo.Record {
+	value := append(make([]byte, 0, eventSize+load.IDLength), valueStart...)
+	value = append(hex.AppendEncode(value, binary.BigEndian.AppendUint64(make([]byte, 0, 8), uint64(n))), valueMiddle...)
+	for part := int64(1); len(value) < eventSize; part++ {
+		value = load.AppendID(value, part<<48+n)
+	}
+	return event(n, append(value[:eventSize-2], `"}`...))
+}
+
+// A tally checks that a target holds each of a range of IDs once.
+type tally struct {
+	first         int64
+	seen          []bool
+	copies, wrong int64
+}
+
+func newTally(first, end int64) *tally { return &tally{first: first, seen: make([]bool, end-first)} }
+
+func (t *tally) count(r *kgo.Record) {
+	n, ok := numberOf(r)
+	if n -= t.first; !ok || n < 0 || n >= int64(len(t.seen)) || t.seen[n] {
+		t.wrong++
+		return
+	}
+	t.seen[n] = true
+	t.copies++
+}
+
+func (t *tally) err() error {
+	if missing := int64(len(t.seen)) - t.copies; missing > 0 || t.wrong > 0 {
+		return fmt.Errorf("of %d events the target lacks %d, and it has %d records too many", len(t.seen), missing, t.wrong)
+	}
+	return nil
+}
+
+func numberOf(r *kgo.Record) (int64, bool) {
+	if len(r.Value) != eventSize {
+		return 0, false
+	}
+	n, err := strconv.ParseInt(string(r.Value[len(valueStart):][:numberDigits]), 16, 64)
+	return n, err == nil
+}
