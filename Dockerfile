@@ -4,6 +4,8 @@ ARG GO_IMAGE=golang:1.26-bookworm
 ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${GO_IMAGE} AS source
+# Both images get this as /var/lib/seenlog, so that a new volume there belongs to their user.
+WORKDIR /empty
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
@@ -14,6 +16,7 @@ RUN CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o /out/seenlog ./cmd/seen
 
 FROM scratch AS static
 COPY --from=build-static /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=source --chown=65532:65532 /empty /var/lib/seenlog
 COPY --from=build-static /out/seenlog /
 USER 65532:65532
 ENTRYPOINT ["/seenlog"]
@@ -23,6 +26,7 @@ RUN go build -trimpath -ldflags='-s -w' -o /out/seenlog ./cmd/seenlog
 
 FROM ${BASE_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=source --chown=65532:65532 /empty /var/lib/seenlog
 COPY --from=build /out/seenlog /usr/local/bin/
 USER 65532:65532
 ENTRYPOINT ["seenlog"]

@@ -3,6 +3,11 @@
 #   docker compose up --build --wait
 #
 # Kafka is on 127.0.0.1:9092, and the replicas' health and metrics on 127.0.0.1:8081 to 8083.
+#
+# Or Kafka and the exactly-once relay, which copies "events" to "events-once", and serves on 127.0.0.1:8084:
+#
+#   docker compose up --build --wait relay-exactly-once
+#
 # One broker without TLS is for trying seenlog out, not for production.
 name: seenlog
 
@@ -73,7 +78,7 @@ services:
 
   relay-1:
     <<: *relay
-    build:
+    build: &build
       context: .
       args: [GO_IMAGE, BASE_IMAGE]
     ports: ["127.0.0.1:8081:8080"]
@@ -85,6 +90,26 @@ services:
   relay-3:
     <<: *relay
     ports: ["127.0.0.1:8083:8080"]
+
+  # A further replica needs the same command, and a volume of its own.
+  relay-exactly-once:
+    <<: *relay
+    profiles: [exactly-once]
+    image: seenlog:exactly-once # two services cannot build one tag at once
+    build: *build
+    command:
+      - relay
+      - --exactly-once
+      - --state-dir=/var/lib/seenlog
+      - --shard-by=id
+      - --brokers=kafka:19092
+      - --topic=events-changelog
+      - --from=events
+      - --to=events-once
+      - --group=relay-exactly-once
+      - --listen=:8080
+    volumes: [relay-state:/var/lib/seenlog]
+    ports: ["127.0.0.1:8084:8080"]
 
 configs:
   kafka:
@@ -104,3 +129,4 @@ configs:
 
 volumes:
   kafka-data:
+  relay-state:

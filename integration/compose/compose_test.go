@@ -34,19 +34,7 @@ const (
 // TestCompose builds the image, brings the stack up, and sends each event to
 // three partitions that different replicas read. Each must come out once.
 func TestCompose(t *testing.T) {
-	t.Cleanup(func() {
-		if t.Failed() {
-			t.Log(compose(t, "logs", "--tail=50"))
-		}
-		compose(t, "down", "--volumes")
-	})
-	compose(t, "up", "--build", "--wait")
-
-	for published := range strings.FieldsSeq(compose(t, "ps", "--format", "{{.Ports}}")) {
-		if strings.Contains(published, "->") && !strings.HasPrefix(published, "127.0.0.1:") {
-			t.Errorf("a port is open to other machines: %s", published)
-		}
-	}
+	up(t)
 	if uid := compose(t, "exec", "-T", "relay-1", "bash", "-c", "echo $EUID"); uid != "65532" {
 		t.Errorf("the relay runs as user %s, want 65532", uid)
 	}
@@ -67,10 +55,10 @@ func TestCompose(t *testing.T) {
 	defer admin.Close()
 
 	waitFor(t, "the replicas to share the partitions", func() bool { return busyMembers(t, admin) == replicas })
-	sent := sendWithDuplicates(t, producer)
+	sent := sendWithDuplicates(t, producer, events)
 	waitFor(t, "every record to be committed", func() bool { return committed(t, admin) == sent })
 
-	copies := readTarget(t)
+	copies := readTarget(t, target)
 	for n := range events {
 		if id := eventID(n); copies[id] != 1 {
 			t.Fatalf("%s came out %d times", id, copies[id])
@@ -95,10 +83,28 @@ func TestCompose(t *testing.T) {
 	}
 }
 
+// up starts the named services, or the default ones, and removes them and their volumes after the test.
+func up(t *testing.T, services ...string) {
+	t.Helper()
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(compose(t, "--profile=*", "logs", "--tail=50"))
+		}
+		compose(t, "--profile=*", "down", "--volumes")
+	})
+	compose(t, append([]string{"up", "--build", "--wait"}, services...)...)
+
+	for published := range strings.FieldsSeq(compose(t, "ps", "--format", "{{.Ports}}")) {
+		if strings.Contains(published, "->") && !strings.HasPrefix(published, "127.0.0.1:") {
+			t.Errorf("a port is open to other machines: %s", published)
+		}
+	}
+}
+
 func eventID(n int) string { return fmt.Sprintf("event-%d", n) }
 
 // sendWithDuplicates returns the number of records that it sent.
-func sendWithDuplicates(t *testing.T, producer *kafka.Producer) (sent int) {
+func sendWithDuplicates(t *testing.T, producer *kafka.Producer, events int) (sent int) {
 	t.Helper()
 	for n := range events {
 		// Neighbours, and one from the other half: no even split gives all three to one member.
@@ -141,25 +147,28 @@ func committed(t *testing.T, admin *kafka.AdminClient) (records int) {
 	return records
 }
 
-// readTarget reads the target topic to its end, and counts each value.
-func readTarget(t *testing.T) map[string]int {
+// readTarget reads a topic's committed records, and counts each value.
+func readTarget(t *testing.T, target string) map[string]int {
 	t.Helper()
 	reader, err := kafka.NewConsumer(&kafka.ConfigMap{
 		"bootstrap.servers":    broker,
 		"group.id":             "checker",
-		"auto.offset.reset":    "earliest",
+		"enable.auto.commit":   false,
 		"enable.partition.eof": true,
 	})
 	check(t, err)
 	defer reader.Close()
-	check(t, reader.Subscribe(target, nil))
+	var all []kafka.TopicPartition
+	for partition := range int32(partitions) {
+		all = append(all, kafka.TopicPartition{Topic: &target, Partition: partition, Offset: kafka.OffsetBeginning})
+	}
+	check(t, reader.Assign(all))
 
 	copies, deadline := map[string]int{}, time.Now().Add(timeout)
 	for ended := map[int32]bool{}; len(ended) < partitions; {
 		if time.Now().After(deadline) {
 			t.Fatalf("only partitions %v of %s were read to their end", ended, target)
 		}
-		// Poll also returns nil early, as after a rebalance.
 		switch event := reader.Poll(100).(type) {
 		case *kafka.Message:
 			copies[string(event.Value)]++
