@@ -20,6 +20,8 @@ const (
 	metaFraming = len(record.MetaName) + 1 + 3
 	// Larger records gain no speed, and delay those behind them.
 	maxPayload = 256 << 10
+	// minGuessedBatch is the lowest limit that every client takes.
+	minGuessedBatch = 1 << 10
 )
 
 // Publish queues a record for its Partition, and does not wait. Records for one
@@ -65,7 +67,8 @@ type Writer struct {
 	close func() error
 }
 
-// OpenWriter opens a new producer, fitted to the topic's settings as they are now.
+// OpenWriter opens a new producer, fitted to the topic's settings as they are now. If the broker
+// withholds those, each refusal for size halves the limit.
 //
 // onAcks, unless nil, gets the acknowledgements, in order within each partition, on one
 // goroutine. Those under way at a failure may never come. Its slice is valid only during
@@ -76,10 +79,20 @@ func (t *Topic) OpenWriter(ctx context.Context, onAcks func([]Ack)) (w *Writer, 
 		return nil, ErrReadOnly
 	}
 	err = t.use(ctx, func(ctx context.Context) error {
-		if err := t.persist(ctx, t.describeSettings); err != nil && !withheld(err) {
+		err := t.persist(ctx, t.describeSettings)
+		if err != nil && !withheld(err) {
 			return err
 		}
-		w, err = t.openWriter(t.Settings().batchLimit(t.conn.MaxBatch()), onAcks, func(w *Writer, cause error) { w.end(cause) })
+		limit := t.Settings().batchLimit(t.conn.MaxBatch())
+		if refused := int(t.refusedBatch.Load()); withheld(err) && refused > 0 { // or the same record would end every Writer
+			limit = min(limit, max(refused/2, minGuessedBatch))
+		}
+		w, err = t.openWriter(limit, onAcks, func(w *Writer, cause error) {
+			if errors.Is(cause, driver.ErrTooLarge) {
+				t.refusedBatch.Store(int64(limit))
+			}
+			w.end(cause)
+		})
 		return err
 	})
 	return w, err

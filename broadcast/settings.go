@@ -11,12 +11,13 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/internal/driver"
+	"github.com/seenlog/seenlog/internal/protocol"
 )
 
 const (
 	// LeaseCover is how far back a replica must be able to read lease records:
 	// twice the longest term.
-	LeaseCover = 2 * MaxTerm
+	LeaseCover = protocol.LeaseCover
 
 	defaultRetention = 7 * 24 * time.Hour
 )
@@ -68,7 +69,7 @@ type Settings map[string]string
 
 // Compacted reports whether the broker compacts the topic.
 func (s Settings) Compacted() bool {
-	return strings.Contains(s["cleanup.policy"], "compact")
+	return protocol.Compacted(s)
 }
 
 // Retention returns how long the topic keeps a record, if that is limited.
@@ -80,8 +81,7 @@ func (s Settings) Retention() (limit time.Duration, limited bool) {
 // SafeForLeases reports whether lease records stay readable for LeaseCover.
 // Settings that are not known count as safe.
 func (s Settings) SafeForLeases() bool {
-	lag, _ := s.duration("min.compaction.lag.ms")
-	return !s.Compacted() || lag >= LeaseCover
+	return !protocol.TopicOf(s).HidesLeases()
 }
 
 func (s Settings) duration(name string) (time.Duration, bool) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -32,6 +33,8 @@ type Topic struct {
 
 	ownWriter func() (*Writer, error) // opened by the first Publish
 	writers   sync.Map                // the open ones, as keys
+	// refusedBatch is the limit of the last Writer that the broker found too high, or 0.
+	refusedBatch atomic.Int64
 
 	fetching *semaphore.Weighted // guards fetcher
 	fetcher  driver.Fetcher      // opened by the first Fetch

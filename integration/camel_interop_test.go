@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/testing/conformance"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/repository"
 )
@@ -144,6 +145,22 @@ func (b camelBed) leaseRecords(t *testing.T) {
 		expectHeld(t, who, replica, marked, []string{"failed"})
 		if stats, err := replica.Stats(t.Context()); err != nil || stats.CacheSize != 2 || stats.CacheCounter < 6 {
 			t.Errorf("%s has %+v, %v; want 2 IDs from at least 6 records", who, stats, err)
+		}
+	}
+	if warnings := b.ignoredRecords(topic); warnings > 0 {
+		t.Errorf("Camel warned of %d records; want none", warnings)
+	}
+}
+
+// resultRecords has Camel read adds and leases with every kind of attachment. A result is never packed.
+func (b camelBed) resultRecords(t *testing.T) {
+	topic := topicName(t)
+	ours := openBesideCamel(t, repository.Config{Topic: topic, Packed: true})
+	live, ids := b.openCamel(t, topic), conformance.WriteAttachments(t, ours)
+	for who, replica := range map[string]camelReplica{"the running Camel": live, "a new Camel": b.openCamel(t, topic)} {
+		expectHeld(t, who, replica, ids, nil)
+		if stats, err := replica.Stats(t.Context()); err != nil || int(stats.CacheSize) != len(ids) {
+			t.Errorf("%s has %+v, %v; want %d IDs", who, stats, err, len(ids))
 		}
 	}
 	if warnings := b.ignoredRecords(topic); warnings > 0 {

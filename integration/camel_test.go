@@ -23,6 +23,7 @@ func TestCamel(t *testing.T) {
 		t.Run("KeyOfClear", bed.keyOfClear)
 		t.Run("LeaseRecords", bed.leaseRecords)
 		t.Run("PackedRecords", bed.packedRecords)
+		t.Run("ResultRecords", bed.resultRecords)
 		t.Run("IDsThatDoNotCross", bed.idsThatDoNotCross)
 	})
 	t.Run("SideBySide", func(t *testing.T) {

@@ -73,7 +73,7 @@ func (r *Repository) probe(ctx context.Context, log stateLog) error {
 
 		r.mu.Lock()
 		r.core.Grow(log.Partitions())
-		r.core.SetTopic(topicOf(log.Settings()))
+		r.core.SetTopic(protocol.TopicOf(log.Settings()))
 		wasLive := r.state == StateLive
 		if err == nil {
 			r.confirmCurrent(began)

@@ -153,7 +153,7 @@ func DoJSON[T any](ctx context.Context, store ResultStore, id string, opts Resul
 		return value, false, ErrResultGone
 	}
 	if err := json.Unmarshal(stored, &value); err != nil {
-		return *new(T), false, fmt.Errorf("the work is done, but its stored result is not a %T: %w", value, err)
+		return *new(T), false, fmt.Errorf("the work is done, but its stored result does not decode as %T: %w", value, err)
 	}
 	return value, false, nil
 }

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/protocol"
 )
 
 var errSkewed = fmt.Errorf("%w: its clock is behind this machine's", broadcast.ErrBroken)
@@ -52,7 +53,7 @@ func (r *Repository) startSession(ctx, life context.Context, create bool) (*sess
 func (r *Repository) serve(ctx context.Context, s *session) error {
 	r.mu.Lock()
 	r.log, r.state, r.writeFault = s.log, StateReplaying, nil
-	r.core.SetTopic(topicOf(s.log.Settings()))
+	r.core.SetTopic(protocol.TopicOf(s.log.Settings()))
 	r.unlock()
 
 	if !r.cfg.ReadOnly { // first, so that the producer connects during the replay

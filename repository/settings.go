@@ -2,27 +2,11 @@ package repository
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/internal/protocol"
 )
-
-func topicOf(settings broadcast.Settings) protocol.Topic {
-	if settings == nil {
-		return protocol.Topic{}
-	}
-	topic := protocol.Topic{
-		Known: true, CompactionLag: protocol.NeverCompacted, BrokerTime: settings["message.timestamp.type"] == "LogAppendTime",
-	}
-	if settings.Compacted() {
-		ms, _ := strconv.ParseInt(settings["min.compaction.lag.ms"], 10, 64) // a broker without the setting has no lag
-		topic.CompactionLag = time.Duration(min(ms, protocol.NeverCompacted.Milliseconds())) * time.Millisecond
-	}
-	return topic
-}
 
 // reviewSettings warns of topic settings that weaken a promise.
 func (r *Repository) reviewSettings(settings broadcast.Settings) {

@@ -36,6 +36,7 @@ type shownRecord struct {
 	Hashed      bool    `json:"hashed,omitempty"` // the ID is the SHA-256 of one that was too long for its scope
 	TermSeconds float64 `json:"term_seconds,omitempty"`
 	Error       string  `json:"error,omitempty"`
+	shownAttachment
 
 	scoped bool // it concerns Scope alone, even if that is empty
 }
@@ -52,10 +53,11 @@ func showEach(r broadcast.Record) (each []shownRecord) {
 	case len(r.IDs) == 0:
 		return []shownRecord{shown}
 	}
-	for _, stored := range r.IDs {
+	for i, stored := range r.IDs {
 		var id string
 		shown.Scope, id, shown.Hashed = record.Unscoped(stored)
 		shown.jsonID, shown.scoped = newJSONID(id), true
+		shown.shownAttachment = showAttachment(r.Attachment(i))
 		each = append(each, shown)
 	}
 	return each
@@ -79,7 +81,7 @@ func (s shownRecord) subject() string {
 func showRecord(r broadcast.Record) shownRecord {
 	shown := shownRecord{
 		Time: r.Time.UTC(), Partition: r.Partition, Offset: r.Offset, Action: r.Action.String(),
-		Writer: fmt.Sprintf("%016x", r.Token.Writer), TermSeconds: r.Term.Seconds(),
+		Writer: fmt.Sprintf("%016x", r.Token.Writer), TermSeconds: r.Term.Seconds(), shownAttachment: showAttachment(r.Attachment(0)),
 	}
 	switch {
 	case r.Err != nil:

@@ -16,7 +16,8 @@ import (
 
 type whyCmd struct {
 	idArguments
-	JSON bool `help:"Print one JSON object."`
+	JSON       bool `help:"Print one JSON object."`
+	ShowResult bool `help:"Print the ID's stored result, which may be confidential."`
 	topicFlags
 	scopeFlags
 	windowFlags
@@ -29,12 +30,15 @@ type whyAnswer struct {
 	Verdict     inspect.Verdict `json:"verdict"`
 	Limit       string          `json:"limit,omitempty"`
 	Explanation string          `json:"explanation"`
-	Omitted     int             `json:"records_omitted"`
-	Records     []shownRecord   `json:"records"`
+	// Source is that of the first copy, and Result that of the last add.
+	Source  *shownSource  `json:"source,omitempty"`
+	Result  *shownResult  `json:"result,omitempty"`
+	Omitted int           `json:"records_omitted"`
+	Records []shownRecord `json:"records"`
 }
 
 func (*whyCmd) Help() string {
-	return `Reads the whole topic, writing nothing. Says whether a message with one ID is dropped and why, or which limit has ended its window, and lists the ID's adds, removes, clears and leases. Give it the replicas' --capacity and --ttl. Exits with 0 if the ID is seen, as contains does, and else with 1.
+	return `Reads the whole topic, writing nothing. Says whether a message with one ID is dropped and why, or which limit has ended its window, and lists the ID's adds, removes, clears and leases. It tells where a consumer met the first copy, and whether a result is stored. Give it the replicas' --capacity and --ttl. Exits with 0 if the ID is seen, as contains does, and else with 1.
 
 Examples:
 
@@ -66,6 +70,12 @@ func (c *whyCmd) Run(ctx context.Context, con *console) error {
 	verdict, cause := trace.Verdict(time.Now(), replica)
 	answer := whyAnswer{jsonID: newJSONID(texts[0]), Scope: c.Scope, Verdict: verdict, Omitted: trace.Omitted, Records: []shownRecord{}}
 	answer.Limit, answer.Explanation = c.explain(trace, verdict, showRecord(cause))
+	if verdict == inspect.Seen && !cause.Time.IsZero() {
+		answer.Source, answer.Result = showRecord(cause).Source, showAttachment(trace.Attachment()).Result
+	}
+	if c.ShowResult && answer.Result != nil && answer.Result.Stored {
+		answer.Result.reveal(trace.Attachment().Result)
+	}
 	if id != texts[0] {
 		answer.StoredAs = id
 	}
@@ -160,6 +170,14 @@ func (c *whyCmd) print(con *console, answer whyAnswer) error {
 	}
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s: %s\n", answer.Verdict, answer.Explanation)
+	if answer.Source != nil {
+		fmt.Fprintf(&text, "The first copy came from %s.\n", answer.Source)
+	}
+	if answer.Result != nil {
+		fmt.Fprintln(&text, answer.Result.sentence())
+	} else if c.ShowResult {
+		fmt.Fprintln(&text, "It has no result.")
+	}
 	if answer.StoredAs != "" {
 		fmt.Fprintf(&text, "The ID is stored as %s.\n", answer.StoredAs)
 	}
@@ -167,11 +185,11 @@ func (c *whyCmd) print(con *console, answer whyAnswer) error {
 		fmt.Fprintf(&text, "Not shown: %s.\n", count(answer.Omitted, "earlier record"))
 	}
 	for _, r := range answer.Records {
-		term := ""
+		last := r.describe()
 		if r.Action == broadcast.Claim.String() || r.Action == broadcast.Renew.String() {
-			term = fmt.Sprintf("for %g s", r.TermSeconds)
+			last = strings.TrimSuffix(fmt.Sprintf("for %g s; %s", r.TermSeconds, last), "; ")
 		}
-		text.WriteString(r.line(term))
+		text.WriteString(r.line(last))
 	}
 	return con.printf("%s", &text)
 }

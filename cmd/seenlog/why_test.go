@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/seenlog/seenlog/internal/attach"
+	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -31,6 +34,50 @@ func TestWhy(t *testing.T) {
 	r := topic.run(t, "why", "a")
 	if r.code != exitNo || !strings.HasPrefix(r.stdout, "cleared: ") || strings.Count(r.stdout, "\tclear\n") != 1 {
 		t.Errorf("got %+v, want the clear of one partition", r)
+	}
+}
+
+func TestWhyShowsResultsAndSources(t *testing.T) {
+	t.Parallel()
+	topic, ctx := newStateTopic(t), t.Context()
+	repo, err := repository.Open(ctx, repository.Config{Brokers: topic[1:2], Topic: "seen", Packed: true, MaxResultSize: 20})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer repo.Close()
+	for id, result := range map[string]string{"text": "secret receipt", "binary": "secret\x1b[2J\xff", "large": strings.Repeat("x", 21)} {
+		_, _, err := repo.DoResult(ctx, id, repository.ResultOptions{Digest: []byte("abc")}, func(context.Context) ([]byte, error) { return []byte(result), nil })
+		if (err != nil) != (id == "large") {
+			t.Fatal(err)
+		}
+	}
+	batch := &attach.Batch{IDs: []string{"a", "b"}, Attachments: []record.Attachment{{}, {Origin: record.Origin{Group: "bill\ning", Topic: "orders", Partition: 3, Offset: 17}}}}
+	if _, err := repo.DoBatch(attach.With(ctx, batch), batch.IDs, func(_ context.Context, _ []int, done func(int)) error {
+		done(0)
+		done(1)
+		return nil
+	}); err != nil {
+		t.Fatal(err)
+	}
+
+	for args, part := range map[string]string{
+		"why text":                         "A result of 14 bytes is stored",
+		"why text --json":                  `"digest":"ba7816bf8f01cfea414140de5dae2223","result":{"stored":true,"bytes":14}`,
+		"why text --show-result":           "Its result is: secret receipt\n",
+		"why binary --show-result":         `Its result is: "secret\x1b[2J\xff"`,
+		"why binary --show-result --json":  `"base64":"c2VjcmV0G1sySv8="`,
+		"why large --show-result":          "Its result of 21 bytes was too large",
+		"why a --show-result":              "dropped.\nIt has no result.",
+		"why b":                            `The first copy came from topic orders, partition 3, offset 17, in group "bill\ning".`,
+		"watch --from-start --exit --json": `"id":"b","source":{"group":"bill\ning","topic":"orders","partition":3,"offset":17}`,
+	} {
+		t.Run(args, func(t *testing.T) {
+			words := strings.Fields(args)
+			r := topic.run(t, words[0], words[1:]...)
+			if r.expectPart(t, exitOK, part); strings.Contains(r.stdout, "secret") && !strings.Contains(args, "--show-result") {
+				t.Errorf("it printed the result: %s", r.stdout)
+			}
+		})
 	}
 }
 

@@ -3,9 +3,12 @@
 package compat
 
 import (
+	"fmt"
 	"os"
+	"strings"
 	"testing"
 
+	"github.com/seenlog/seenlog/internal/testing/conformance"
 	"github.com/seenlog/seenlog/kafkatest"
 	"github.com/seenlog/seenlog/repository"
 )
@@ -18,6 +21,21 @@ func TestReleaseReadsWhatTodayWrites(t *testing.T) {
 		want, err := os.ReadFile("testdata/topic.txt")
 		check(t, err)
 		expectSameAnswers(t, newShell(t, release, brokers...).transcript(t, reads), lines(string(want)))
+	})
+
+	t.Run("results, digests and origins", func(t *testing.T) {
+		brokers := kafkatest.New(t).Brokers()
+		repo, err := repository.Open(t.Context(), repository.Config{Brokers: brokers, Topic: stateTopic, Packed: true})
+		check(t, err)
+		defer repo.Close()
+		ids := conformance.WriteAttachments(t, repo)
+
+		want := fmt.Sprintf("seen\t%s\n\"cache_size\":%d\n\"records_skipped\":0\n", strings.Join(ids, "\nseen\t"), len(ids))
+		got := newShell(t, release, brokers...).must(t,
+			"seenlog contains "+strings.Join(ids, " ")+`; seenlog stats --json | grep -oE '"(cache_size|records_skipped)":[^,]*'`)
+		if got != want {
+			t.Errorf("the release printed %q, want %q", got, want)
+		}
 	})
 
 	t.Run("scopes and announcements", func(t *testing.T) {

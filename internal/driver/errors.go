@@ -17,6 +17,8 @@ var (
 	ErrUnsupported = errors.New("not supported")
 	// ErrRefused is a write that the broker turned down.
 	ErrRefused = errors.New("refused")
+	// ErrTooLarge is a refusal for the size of a record or its batch.
+	ErrTooLarge = errors.New("too large")
 	// ErrLost is a reader whose position is gone: its offset is out of range, or the log
 	// was truncated under it.
 	ErrLost = errors.New("the position is lost")
@@ -41,3 +43,16 @@ type classified struct {
 func (c *classified) Unwrap() []error {
 	return append([]error{c.error}, c.classes...)
 }
+
+// Redacted returns err with another text, from which secrets were taken out.
+func Redacted(err error, text string) error {
+	return redacted{err, text}
+}
+
+type redacted struct {
+	cause error
+	text  string
+}
+
+func (e redacted) Error() string { return e.text }
+func (e redacted) Unwrap() error { return e.cause }

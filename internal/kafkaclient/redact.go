@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/driver"
 )
 
 // keptTokens is how many of the latest tokens are hidden. A connection may still be
@@ -61,15 +63,7 @@ func isSecret(name string) bool {
 // clean returns err with no secret in its text.
 func (r *redactor) clean(err error) error {
 	if text := r.redact(err.Error()); text != err.Error() {
-		return redactedError{text, err}
+		return driver.Redacted(err, text)
 	}
 	return err
 }
-
-type redactedError struct {
-	text  string
-	cause error
-}
-
-func (e redactedError) Error() string { return e.text }
-func (e redactedError) Unwrap() error { return e.cause }

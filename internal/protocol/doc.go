@@ -28,6 +28,13 @@
 //	do-7       callers of one replica take turns            EndWork, InheritLease
 //	do-8       leases need a compaction lag                 HidesLeases
 //
+//	result-1   a duplicate gets the last add's result       keepAttachment, Recall, answer
+//	result-2   another digest is a conflict                 answer, runsAnother, InheritLease
+//	result-3   a request need not wait for a rival          TurnAway
+//	result-4   a result that left the cache is fetched      Fetched, Missed
+//	result-5   work without a result is not run again       AttachResult, fitAttachment, answer
+//	result-6   an add that is sent again keeps its result   keepUnstored, ResendUnstored
+//
 //	current-1  the cache answers while confirmed current    Trusted, ConfirmCurrent
 //	current-2  a wait lasts while the reader comes nearer   CatchingUp
 //
@@ -37,7 +44,7 @@
 //	change-4   an unreadable record is skipped              applyRecord
 //
 // What takes waiting is done by package repository: the pause after a lost claim and
-// the refusal of do-8 (claim.go, do.go), the sync of current-1 (sync.go), and the
-// cancelling of work (renewer.go, session.go). Package broadcast notices the changes
-// of change-2, and record.Decode a newer format.
+// the refusal of do-8 (claim.go, do.go), the sync of current-1 (sync.go), the fetch of
+// result-4 (fetch.go), and the cancelling of work (renewer.go, session.go). Package
+// broadcast notices the changes of change-2, and record.Decode a newer format.
 package protocol

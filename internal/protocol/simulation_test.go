@@ -43,13 +43,18 @@ const (
 	omitAckOrder      omission = "an ack that is ahead of the reader waits"
 	omitTurns         omission = "a lease that is passed on is not released"
 	omitCompactionLag omission = "compaction lags by twice the longest term"
+	omitLastAdd       omission = "the last add decides the result"
+	omitKeptResult    omission = "an add that is sent again keeps its result"
+	omitPassedDigest  omission = "a lease is passed on only to its own digest"
 )
 
 type simulation struct {
 	rng  *rand.Rand
 	omit omission
 	calm bool
-	now  time.Duration
+	// requests says that some workers call DoResult.
+	requests bool
+	now      time.Duration
 	// pace is the longest step. At a slow one terms run out, and at a quick one leases are passed on.
 	pace     time.Duration
 	log      [simPartitions][]simRecord
@@ -79,6 +84,7 @@ type simReplica struct {
 func simulate(seed uint64, omit omission) error {
 	s := &simulation{rng: rand.New(rand.NewPCG(seed, 0)), omit: omit, worked: map[string]bool{}}
 	s.pace = []time.Duration{200 * time.Millisecond, 20 * time.Millisecond}[seed%2]
+	s.requests = omit == omitNothing && seed%4 >= 2 || omit == omitLastAdd || omit == omitKeptResult || omit == omitPassedDigest
 	s.replicas = []*simReplica{s.boot(), s.boot(), s.boot()}
 	for range simSteps {
 		s.step()
@@ -117,7 +123,7 @@ func (s *simulation) failf(format string, args ...any) {
 // boot starts a replica anywhere that covers the leases.
 func (s *simulation) boot() *simReplica {
 	s.writers++
-	cfg := Config{Capacity: 1 + s.rng.IntN(3), LeaseTerm: simTerm, Packed: s.rng.IntN(2) == 0}
+	cfg := Config{Capacity: 1 + s.rng.IntN(3), LeaseTerm: simTerm, Packed: s.rng.IntN(2) == 0, MaxResult: 100, ResultCache: 500}
 	r := &simReplica{Replica: newTestCore(cfg, s.writers, simPartitions)}
 	for p, log := range s.log {
 		old := 0
@@ -166,6 +172,11 @@ func (s *simulation) step() {
 func (s *simulation) move(r *simReplica) {
 	switch s.rng.IntN(7) {
 	case 0:
+		if s.omit == omitKeptResult {
+			for _, add := range r.unstored {
+				add.first.attachment = nil
+			}
+		}
 		r.ResendUnstored()
 		if r.Overdue(s.now-2*simTerm) || s.chance(40) {
 			r.ReplaceProducer(errors.New("overdue"))
@@ -220,6 +231,7 @@ func (s *simulation) send(r *simReplica) {
 }
 
 func (s *simulation) store(rec record.Record) record.Record {
+	s.checkHasResult(&rec)
 	rec.Offset = int64(len(s.log[rec.Partition]))
 	s.log[rec.Partition] = append(s.log[rec.Partition], simRecord{Record: rec, storedAt: s.now})
 	return rec
@@ -232,6 +244,10 @@ func (s *simulation) deliver(r *simReplica, stored simRecord) {
 		rec = record.Record{Action: record.Gap, Partition: rec.Partition, Offset: rec.Offset}
 	case s.omit == omitRenewals && rec.Action == record.Renew && rec.Token.Writer != r.cfg.Writer:
 		rec.IDs = nil
+	case s.omit == omitLastAdd && rec.Action == record.Add:
+		log := s.log[rec.Partition]
+		first := slices.IndexFunc(log, func(other simRecord) bool { return other.Action == record.Add && slices.Equal(other.IDs, rec.IDs) })
+		rec.Attachments = log[first].Attachments
 	}
 	if err := r.Apply([]record.Record{rec}, s.now); err != nil && s.omit != omitAckOrder {
 		s.failf("%v", err)
@@ -281,7 +297,7 @@ func TestSimulationFailsWithoutEachRule(t *testing.T) {
 	t.Parallel()
 	for _, omit := range []omission{
 		omitRenewals, omitWaiting, omitRivals, omitWatch, omitLateVerdict, omitLateRenewal, omitRelease, omitCompactionLag,
-		omitAckOrder, omitTurns,
+		omitAckOrder, omitTurns, omitLastAdd, omitKeptResult, omitPassedDigest,
 	} {
 		t.Run(string(omit), func(t *testing.T) {
 			for seed := range uint64(3000) {

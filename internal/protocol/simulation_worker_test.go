@@ -50,10 +50,17 @@ func (w *simWorker) start(s *simulation, r *simReplica) {
 	for i := range ids {
 		ids[i] = fmt.Sprint(int(s.now/(300*s.pace)) + s.rng.IntN(3))
 	}
+	var extras Extras
+	if s.requests && s.rng.IntN(3) > 0 {
+		ids, extras.Request = []string{requestPrefix + ids[0]}, s.newRequest()
+	}
 	keys := r.cfg.Hasher.Keys(ids)
-	*w = simWorker{ids: ids, batch: r.StartBatch(ids, keys, make([]Outcome, len(ids)), Extras{}, 0)}
+	*w = simWorker{ids: ids, batch: r.StartBatch(ids, keys, make([]Outcome, len(ids)), extras, 0)}
 	for p := range w.appliedAtStart {
 		w.appliedAtStart[p] = r.partitions[p].next
+	}
+	if q := extras.Request; q != nil && q.Answer.Verdict != Undecided {
+		w.end(s, r)
 	}
 }
 
@@ -65,12 +72,21 @@ func (w *simWorker) claimNext(s *simulation, r *simReplica) {
 	if s.omit == omitWaiting {
 		r.leases.byID = table[leaseSet]{}
 	}
+	if queue := w.batch.slots[w.batch.next].watch.waiting; s.omit == omitPassedDigest && queue != nil && queue.passed != nil {
+		queue.passed.digest = w.batch.leaseDigest()
+	}
 	if w.held, w.worked = r.InheritLease(w.batch, s.now), 0; w.held != nil {
 		if s.omit == omitTurns {
 			slot := w.batch.slots[w.held.positions[0]]
 			r.submitUnattended(record.Release, slot.id, w.held.claims[0], slot.watch.share())
 		}
-		w.checkAlone(s)
+		if w.checkAlone(s); w.batch.Request != nil {
+			w.checkLeaseDigest(s, r)
+		}
+		return
+	}
+	if ended, _ := r.TurnAway(w.batch, true, s.now); ended {
+		w.end(s, r)
 		return
 	}
 	w.claim, _ = r.ClaimNext(w.batch, s.now)
@@ -78,6 +94,9 @@ func (w *simWorker) claimNext(s *simulation, r *simReplica) {
 }
 
 func (w *simWorker) end(s *simulation, r *simReplica) {
+	if w.batch.Request != nil {
+		w.checkAnswer(s, r)
+	}
 	outcomes := w.batch.outcomes
 	r.EndBatch(w.batch)
 	for i, outcome := range outcomes {
@@ -100,6 +119,8 @@ func (w *simWorker) collect(s *simulation, r *simReplica) {
 	if w.held != nil {
 		w.checkNotAdded(s, r)
 		w.checkAlone(s)
+	} else if q := w.batch.Request; q != nil && q.Answer.Verdict != Undecided {
+		w.end(s, r)
 	}
 }
 
@@ -129,6 +150,9 @@ func (w *simWorker) work(s *simulation, r *simReplica) {
 		s.worked[w.ids[position]] = true
 	}
 	if succeeded || s.omit == omitRelease {
+		if q := w.batch.Request; q != nil {
+			r.AttachResult(q, fmt.Append(nil, resultFor(w.ids[0], q.Digest), s.now))
+		}
 		r.MarkDone(h, position)
 	}
 	if w.worked++; w.worked == len(h.positions) || !h.alive(s.now) {

@@ -2,6 +2,8 @@ package protocol
 
 import (
 	"math"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/seenlog/seenlog/internal/record"
@@ -24,12 +26,35 @@ type Topic struct {
 	BrokerTime bool
 }
 
+// TopicOf reads a topic's settings, which are nil if they are not known.
+func TopicOf(settings map[string]string) Topic {
+	if settings == nil {
+		return Topic{}
+	}
+	topic := Topic{Known: true, CompactionLag: NeverCompacted, BrokerTime: settings["message.timestamp.type"] == "LogAppendTime"}
+	if Compacted(settings) {
+		ms, _ := strconv.ParseInt(settings["min.compaction.lag.ms"], 10, 64) // a broker without the setting has no lag
+		topic.CompactionLag = time.Duration(min(ms, NeverCompacted.Milliseconds())) * time.Millisecond
+	}
+	return topic
+}
+
+// Compacted reports whether the broker compacts a topic with these settings.
+func Compacted(settings map[string]string) bool {
+	return strings.Contains(settings["cleanup.policy"], "compact")
+}
+
+// HidesLeases reports whether compaction is known to be able to hide a live lease.
+func (t Topic) HidesLeases() bool {
+	return t.Known && t.CompactionLag < LeaseCover
+}
+
 // SetTopic takes the topic's settings, whenever they were read anew.
 func (c *Replica) SetTopic(topic Topic) {
 	c.topic = topic
 }
 
-// HidesLeases reports whether compaction is known to be able to hide a live lease.
+// HidesLeases is that of the replica's topic.
 func (c *Replica) HidesLeases() bool {
-	return c.topic.Known && c.topic.CompactionLag < LeaseCover
+	return c.topic.HidesLeases()
 }

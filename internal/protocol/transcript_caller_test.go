@@ -21,10 +21,10 @@ type caller struct {
 	wake   chan struct{}
 	wakeAt time.Duration
 
-	call    *Call
-	batch   *LeaseBatch
-	held    *HeldLeases
-	waiting bool
+	call            *Call
+	batch           *LeaseBatch
+	held            *HeldLeases
+	waiting, synced bool
 }
 
 func (w *world) call(n *host, verb string, ids []string) *caller {
@@ -34,6 +34,9 @@ func (w *world) call(n *host, verb string, ids []string) *caller {
 	case "do":
 		c.batch = n.StartBatch(ids, keys, make([]Outcome, len(ids)), Extras{}, w.now)
 		c.acquire()
+		return c
+	case "request":
+		c.request(ids)
 		return c
 	case "add":
 		c.call = n.StartAdd(ids, keys, w.now)
@@ -62,6 +65,10 @@ func (c *caller) run(command string, args []string) {
 		for _, id := range args {
 			c.MarkDone(c.held, slices.Index(c.ids, id))
 		}
+	case "yields": // RESULT: a request's work returns it
+		c.AttachResult(c.batch.Request, []byte(args[0]))
+		c.MarkDone(c.held, 0)
+		c.run("returns", nil)
 	case "renews":
 		c.renew()
 	case "returns", "fails": // the work returns, without or with an error
@@ -119,6 +126,9 @@ func (c *caller) acquire() {
 		c.work(h)
 		return
 	}
+	if c.turnedAway() {
+		return
+	}
 	claimedAt := c.now
 	claim, wait := c.ClaimNext(c.batch, c.now)
 	if claim == nil {
@@ -134,6 +144,7 @@ func (c *caller) acquire() {
 			c.work(h)
 		} else {
 			c.printf("%s holds nothing", c.name)
+			c.synced = true
 			c.acquire()
 		}
 	})
@@ -161,5 +172,9 @@ func (c *caller) renew() {
 func (c *caller) end() {
 	outcomes := c.batch.outcomes
 	c.EndBatch(c.batch)
-	c.printf("%s: do %v = %v", c.name, c.ids, outcomes)
+	if q := c.batch.Request; q != nil && q.Answer.Verdict != Undecided {
+		c.reply(q)
+	} else {
+		c.printf("%s: %s %v = %v", c.name, c.verb, c.ids, outcomes)
+	}
 }

@@ -50,7 +50,7 @@ func (w *world) run(words []string) {
 		w.log = append(w.log, make([][]record.Record, w.number([]string{"n=" + args[0]}, "n", 0)-len(w.log))...)
 	case "skew": // D: how far the log's clock is ahead of the replicas'
 		w.skew = w.duration([]string{"d=" + args[0]}, "d", 0)
-	case "start": // NAME [capacity=100] [ttl=D] [term=9s] [strict]
+	case "start": // NAME [capacity=100] [ttl=D] [term=9s] [strict] [cache=BYTES] [max-result=BYTES]
 		w.start(args)
 	case "camel": // ACTION ID...: records of a writer that reads nothing back
 		action := map[string]record.Action{"add": record.Add, "remove": record.Remove, "garbage": record.Unreadable}[args[0]]
@@ -64,6 +64,10 @@ func (w *world) run(words []string) {
 		w.store(record.Record{Action: record.Gap})
 	case "compact": // keep only the last add of each ID
 		w.compact()
+	case "retention": // delete every record
+		for i := range w.log[0] {
+			w.log[0][i] = record.Record{Action: record.Gap, Offset: int64(i)}
+		}
 	case "wait", "outage": // D: time passes, and the replicas' probes succeed, or none does
 		w.pass(w.duration([]string{"d=" + args[0]}, "d", 0), words[0] == "wait")
 	default: // a replica, such as A, or one of its callers, such as A1
@@ -79,7 +83,7 @@ func (w *world) run(words []string) {
 
 func (w *world) runOn(n *host, command string, args []string) {
 	switch command {
-	case "add", "remove", "clear", "sync", "do": // ID...: a new caller
+	case "add", "remove", "clear", "sync", "do", "request": // ID...: a new caller
 		n.callers = append(n.callers, w.call(n, command, args))
 	case "contains": // ID...
 		for _, id := range args {
@@ -109,6 +113,8 @@ func (w *world) runOn(n *host, command string, args []string) {
 		for _, r := range n.late {
 			w.store(r)
 		}
+	case "limit": // bytes=N: what a record may hold
+		n.LimitRecords(w.number(args, "bytes", 0))
 	case "resend":
 		n.ResendUnstored()
 	case "rebuild":
@@ -134,6 +140,7 @@ func (w *world) start(args []string) {
 	n := &host{name: args[0], Replica: New(Config{
 		Capacity: w.number(args, "capacity", 100), TTL: w.duration(args, "ttl", 0), LeaseTerm: w.duration(args, "term", 9*time.Second),
 		Strict: slices.Contains(args, "strict"), Hasher: window.NewHasher(), Writer: uint64(args[0][0]),
+		ResultCache: w.number(args, "cache", 1000), MaxResult: w.number(args, "max-result", 100),
 	})}
 	w.nodes = append(w.nodes, n)
 	w.replay(n)
@@ -200,6 +207,9 @@ func (w *world) store(r record.Record) record.Record {
 
 func describe(r record.Record) string {
 	text := strings.Join(append([]string{r.Action.String()}, r.IDs...), " ")
+	for i := range r.Attachments {
+		text += describeAttachment(&r.Attachments[i])
+	}
 	if r.Token.Writer != 0 {
 		text += fmt.Sprintf(", by %c", rune(r.Token.Writer))
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 // MaxRecords is how many of an ID's records a trace keeps: the latest.
@@ -28,7 +29,7 @@ const (
 // Trace is one ID's history. It takes records in order, and does no I/O.
 type Trace struct {
 	ID string
-	// Records are the ID's own and the clears that would cover it, without their IDs.
+	// Records are the ID's own and the clears that would cover it, without other IDs or their attachments.
 	Records []broadcast.Record
 	// Omitted counts the earlier records that did not fit.
 	Omitted int
@@ -110,7 +111,9 @@ func (t *Trace) Take(r broadcast.Record) {
 	r.IDs = nil
 	switch position := slices.Index(ids, t.ID); {
 	case position >= 0:
-		t.Named = true
+		if t.Named = true; r.Attachments != nil {
+			r.Attachments = []record.Attachment{r.Attachments[position]}
+		}
 		t.keep(r)
 		t.apply(r, len(ids)-position-1)
 	case r.Action == broadcast.Add:
@@ -121,6 +124,11 @@ func (t *Trace) Take(r broadcast.Record) {
 			t.state, t.cause = Cleared, r
 		}
 	}
+}
+
+// Attachment returns that of the ID's last add, which is the one that counts, or nil.
+func (t *Trace) Attachment() *record.Attachment {
+	return t.lastAdd.Attachment(0)
 }
 
 // partition is the one whose clear forgets the ID.

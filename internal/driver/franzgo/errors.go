@@ -48,7 +48,7 @@ func writeError(err error) error {
 		return driver.Classify(err, driver.ErrRefused, driver.ErrUnauthorized)
 	case isAny(err, kerr.MessageTooLarge, kerr.RecordListTooLarge):
 		return driver.Classify(fmt.Errorf("%w; set kgo.ProducerBatchMaxBytes no higher than the topic's max.message.bytes, "+
-			"and both above the longest ID", err), driver.ErrRefused)
+			"and both above the longest ID", err), driver.ErrRefused, driver.ErrTooLarge)
 	case isAny(err, kerr.InvalidRecord, kerr.CorruptMessage, kerr.InvalidTimestamp, kerr.PolicyViolation, kerr.InvalidRequiredAcks,
 		kerr.UnsupportedCompressionType, kerr.UnsupportedForMessageFormat):
 		return driver.Classify(err, driver.ErrRefused)

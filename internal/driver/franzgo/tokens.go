@@ -79,13 +79,5 @@ func (t *tokens) redact(err error) error {
 	if err == nil || held == nil || !strings.Contains(err.Error(), held.Value) {
 		return err
 	}
-	return redactedError{err, strings.ReplaceAll(err.Error(), held.Value, "[redacted]")}
+	return driver.Redacted(err, strings.ReplaceAll(err.Error(), held.Value, "[redacted]"))
 }
-
-type redactedError struct {
-	cause error
-	text  string
-}
-
-func (e redactedError) Error() string { return e.text }
-func (e redactedError) Unwrap() error { return e.cause }

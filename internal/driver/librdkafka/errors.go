@@ -39,7 +39,7 @@ func classifyWrite(err error) error {
 	switch {
 	case kafkaclient.HasCode(err, kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge):
 		return driver.Classify(fmt.Errorf("%w; set the client's message.max.bytes no higher than the topic's "+
-			"max.message.bytes, and both above the longest ID", err), driver.ErrRefused)
+			"max.message.bytes, and both above the longest ID", err), driver.ErrRefused, driver.ErrTooLarge)
 	case kafkaclient.HasCode(err, kafka.ErrTopicAuthorizationFailed, kafka.ErrClusterAuthorizationFailed,
 		kafka.ErrInvalidRecord, kafka.ErrInvalidTimestamp, kafka.ErrPolicyViolation, kafka.ErrInvalidRequiredAcks,
 		kafka.ErrUnsupportedCompressionType, kafka.ErrUnsupportedForMessageFormat):

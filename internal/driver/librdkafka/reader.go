@@ -23,6 +23,8 @@ type reader struct {
 	assigned []kafka.TopicPartition
 	paused   map[int32]bool
 	batch    driver.Batch
+	// queued is how many messages the client fetches ahead.
+	queued int
 }
 
 func (c *conn) OpenReader() (driver.Reader, error) {
@@ -30,7 +32,7 @@ func (c *conn) OpenReader() (driver.Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &reader{conn: c, consumer: consumer, paused: map[int32]bool{}}, nil
+	return &reader{conn: c, consumer: consumer, paused: map[int32]bool{}, queued: usualQueued}, nil
 }
 
 func (r *reader) Assign(from []int64) error {
@@ -84,7 +86,10 @@ func (r *reader) Poll(context.Context) (driver.Batch, error) {
 			return r.batch, err
 		case *kafka.Message:
 			err = r.takeMessage(event)
-			bytes += len(event.Value) + len(r.batch.Messages[len(r.batch.Messages)-1].Meta)
+			m := &r.batch.Messages[len(r.batch.Messages)-1]
+			if bytes += len(event.Value) + len(m.Meta); err == nil {
+				err = r.boundQueue(m)
+			}
 		case kafka.PartitionEOF: // a tail that was compacted away shows only here
 			r.reach(kafka.TopicPartition(event))
 		case kafka.Error:

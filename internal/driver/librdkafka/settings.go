@@ -95,7 +95,7 @@ func readerOptions(cfg driver.Config) kafkaclient.Options {
 		"fetch.wait.max.ms":          100,       // a seek waits behind an idle fetch
 		"fetch.error.backoff.ms":     50,
 		"fetch.queue.backoff.ms":     2,
-		"queued.min.messages":        20_000,
+		"queued.min.messages":        usualQueued,
 		"queued.max.messages.kbytes": 16 << 10,
 	}, consumerRequired())
 	// With a rack we would be sent to a follower, which learns late of what is committed.

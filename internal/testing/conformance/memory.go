@@ -3,7 +3,9 @@ package conformance
 import (
 	"fmt"
 	"runtime"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/google/uuid"
@@ -53,6 +55,41 @@ func LongReplayStaysFlat(t *testing.T, brokers []string, records int) {
 	}
 	e.want(true, r.Contains, fmt.Sprint("id-", records-1), fmt.Sprint("id-", records-1000))
 	e.want(false, r.Contains, fmt.Sprint("id-", records-1001))
+}
+
+// ReplayHoldsFewResults opens a replica on many times more results than its cache holds. It wants a heap
+// that stays near the cache's size throughout, and every result all the same.
+func ReplayHoldsFewResults(t *testing.T, brokers []string, results int) {
+	const size, cache, slack = 64 << 10, 1 << 20, 16 << 20
+	e := &env{T: t, brokers: brokers, topic: "results-" + uuid.NewString()}
+	cfg, ids := repository.Config{Capacity: results, ResultCacheSize: cache}, numbered("id-", results)
+	resultOf := func(id string) string { return id + strings.Repeat("x", size-len(id)) }
+	writer := e.open(cfg)
+	together(16, func(first int) {
+		for i := first; i < results; i += 16 {
+			e.wantStored(writer, ids[i], digest(ids[i]), resultOf(ids[i]), nil)
+		}
+	})
+	e.must(writer.Close())
+
+	for name, driver := range Drivers() {
+		before, peak, samples := liveHeap(), int64(0), int64(0)
+		cfg.Driver, cfg.OnProgress = driver, func(p repository.Progress) {
+			if p.Read*10 >= samples*p.Total {
+				peak, samples = max(peak, liveHeap()), samples+1
+			}
+		}
+		r := e.open(cfg)
+		if growth := max(peak, liveHeap()) - before; growth > cache+slack || samples < 10 {
+			t.Errorf("%s: the heap grew by %d bytes in %d samples, for %d bytes of results", name, growth, samples, results*size)
+		}
+		began := time.Now()
+		for i := results - 1; i >= 0; i -= 10 {
+			e.wantReplay(r, ids[i], digest(ids[i]), resultOf(ids[i]), nil)
+		}
+		t.Logf("%s: the heap grew by %d KiB; %d fetches took %v", name, (peak-before)>>10, r.Stats().ResultFetches, time.Since(began))
+		e.must(r.Close())
+	}
 }
 
 // ClearLeavesNothing fills and clears a hundred times. It wants every replica to

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"testing"
 
 	"github.com/seenlog/seenlog/internal/attach"
 	"github.com/seenlog/seenlog/internal/record"
@@ -44,6 +45,21 @@ func (e *env) wantReplay(s repository.ResultStore, id string, opts repository.Re
 		e.Errorf("ID %.40q: got %.40q, ran %v, %v; want %.40q, %v", id, got, ran, err, result, wantErr)
 	}
 	clear(got)
+}
+
+// WriteAttachments adds IDs with every kind of attachment, for another reader to take for plain ones, and returns them.
+func WriteAttachments(t *testing.T, r *repository.Repository) []string {
+	e, sizes := &env{T: t}, []int{0, 1, 100, r.MaxResultSize()}
+	ids := numbered("result-", len(sizes))
+	together(len(ids), func(i int) { e.wantStored(r, ids[i], digest(ids[i]), strings.Repeat("\xff", sizes[i]), nil) })
+	e.wantStored(r, "too-large", digest("x"), strings.Repeat("x", r.MaxResultSize()+1), repository.ErrResultTooLarge)
+	b := &attach.Batch{IDs: []string{"consumed"}, Attachments: []record.Attachment{
+		{Digest: record.DigestOf(nil), Origin: record.Origin{Group: "billing", Topic: "orders", Offset: 17}},
+	}}
+	if _, err := r.Do(attach.With(e.Context(), b), b.IDs[0], succeed); err != nil || b.Conflicts == nil {
+		e.Fatalf("the origin was not attached: %v", err)
+	}
+	return append(ids, "too-large", b.IDs[0])
 }
 
 func duplicateGetsTheResult(e *env) {
