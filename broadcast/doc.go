@@ -8,7 +8,8 @@
 //
 //  1. [Connect], with ReadOnly unless it means to write.
 //  2. [Topic.Read] a range of offsets, then [Topic.Follow] from where that
-//     ended. Only one goroutine may read at a time.
+//     ended. Only one goroutine may read at a time. [Topic.Fetch] gets
+//     the record at one offset, beside either.
 //  3. While following, call [Topic.CatchUp] every few seconds. That is what
 //     notices new partitions and a recreated topic.
 //  4. To write, [Topic.OpenWriter]. When the [Writer] is done, or a record has not

@@ -34,8 +34,8 @@ type Config struct {
 	Brokers []string
 	// Topic is the state topic. A missing one is created.
 	Topic string
-	// Capacity is how many IDs are remembered: 1000 by default, at 38 bytes each. One that
-	// the memory cannot hold is refused. Give every replica the same.
+	// Capacity is how many IDs are remembered: 1000 by default, at 38 bytes each, and 24 more once IDs
+	// have results or digests. One that the memory cannot hold is refused. Give every replica the same.
 	Capacity int
 	// TTL forgets an ID this long after its last add record, by the log's clock. The default is never.
 	TTL time.Duration

@@ -12,6 +12,7 @@
 //  2. Pick one style for each ID. [Repository.Do] marks the ID after the work,
 //     under a lease, so a crash delays the work and does not lose it.
 //     [Repository.Add] marks it at once, so a crash before the work loses it.
+//     [Repository.DoResult] is Do that also gives a duplicate the work's result.
 //  3. After an error, do not acknowledge the message: try again.
 //  4. Call [Repository.Close].
 //

@@ -118,7 +118,7 @@ func (c *Replica) keepAttachment(s subject, r *record.Record, a *record.Attachme
 	if note != (window.Note{}) {
 		c.window.Annotate(s.key, note)
 	}
-	if a != nil && a.HasResult {
+	if a != nil && a.HasResult && !c.cfg.ReadOnly { // which is never asked for one
 		c.results.put(Location{r.Partition, r.Offset}, a.Result)
 	}
 }
