@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,6 +19,8 @@ type Inbox[Tx any] struct {
 
 	stopPurging context.CancelFunc
 	purging     sync.WaitGroup
+
+	warnedOfNoID atomic.Bool
 }
 
 // OpenDriver is [Open] for another kind of pool.

@@ -1,15 +1,15 @@
 //go:build cgo
 
 // Payments is a complete service: it books each event of the topic "payments" once, however many
-// copies of it arrive and however many replicas run.
+// copies of it arrive and however many replicas run. Given a database, it books into that through
+// the SQL inbox, and then not even a crash doubles a booking. Without one it prints the bookings.
 //
 //	go run ./examples/payments localhost:9092
+//	go run ./examples/payments localhost:9092 postgres://localhost/bank
 package main
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -24,18 +24,32 @@ import (
 
 func main() {
 	log := zerolog.New(os.Stderr).Level(zerolog.InfoLevel).With().Timestamp().Logger()
-	if len(os.Args) != 2 {
-		log.Fatal().Msg("usage: payments HOST:PORT")
+	var database string
+	if len(os.Args) == 3 {
+		database = os.Args[2]
+	} else if len(os.Args) != 2 {
+		log.Fatal().Msg("usage: payments HOST:PORT [DATABASE_URL]")
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx, os.Args[1], os.Stdout, log)
+	err := run(ctx, os.Args[1], database, os.Stdout, log)
 	stop()
 	if err != nil {
 		log.Fatal().Err(err).Send()
 	}
 }
 
-func run(ctx context.Context, broker string, books io.Writer, log zerolog.Logger) error {
+func run(ctx context.Context, broker, database string, out io.Writer, log zerolog.Logger) error {
+	books := printedBooks(out)
+	if database != "" {
+		inDatabase, closeBooks, err := sqlBooks(ctx, database, log)
+		if err != nil {
+			return err
+		}
+		defer closeBooks()
+		books = inDatabase
+	}
+
+	// Before the inbox the repository is optional, and spares the database the copies.
 	seen, err := repository.Open(ctx, repository.Config{
 		Brokers:  []string{broker},
 		Topic:    "payments-booking-seen", // this group's own; created if missing
@@ -47,19 +61,11 @@ func run(ctx context.Context, broker string, books io.Writer, log zerolog.Logger
 	}
 	defer seen.Close()
 
-	book := func(ctx context.Context, _ string, msg any, _ map[string]string) error {
-		payment, ok := msg.(map[string]any)
-		if !ok {
-			return errors.New("a payment must be a JSON object")
-		}
-		_, err := fmt.Fprintf(books, "booked %q: %q\n", consumer.RecordFrom(ctx).ID(), payment["amount"])
-		return err
-	}
 	payments, err := consumer.NewConsumer().
 		WithBaseConfig(kafka.ConfigMap{"bootstrap.servers": broker}).
 		WithGroupID("payments-booking").
 		WithSubscription(consumer.Subscription{Topic: "payments"}).
-		WithTarget(consumer.SubscriberFunc(book)).
+		WithTarget(books).
 		WithRepository(seen).
 		WithDeadLetter("payments-dead", 5). // create it beside "payments"
 		WithLogger(log).

@@ -30,7 +30,7 @@ func TestAPaymentSentTwiceIsBookedOnce(t *testing.T) {
 	var books strings.Builder
 	ctx, stop := context.WithCancel(t.Context())
 	ended := make(chan error, 1)
-	go func() { ended <- run(ctx, broker.Brokers()[0], &books, zerolog.Nop()) }()
+	go func() { ended <- run(ctx, broker.Brokers()[0], "", &books, zerolog.Nop()) }()
 	faketest.Eventually(t, "the commit", func() bool {
 		return len(ended) > 0 || records.Committed("payments-booking", "payments", 0) == 3
 	})

@@ -1,0 +1,90 @@
+//go:build cgo
+
+package inbox
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/consumer"
+	"github.com/seenlog/seenlog/internal/pause"
+)
+
+// Target returns a consumer's target that passes each record to [Inbox.Do], under the record's ID.
+// After tx, handle gets the arguments of [consumer.Subscriber]. It must not change msg, which a
+// second try would see.
+//
+// While the ID cannot be claimed, as in an outage of the database, the target waits rather than
+// fail, so that no sound record is dead-lettered. With [consumer.CommitManual] it acks after the
+// commit, and handle must not.
+func (in *Inbox[Tx]) Target(
+	handle func(ctx context.Context, tx Tx, topic string, msg any, fields map[string]string) error,
+) consumer.Subscriber {
+	if handle == nil {
+		return nil // which Build reports
+	}
+	return consumer.SubscriberFunc(func(ctx context.Context, topic string, msg any, fields map[string]string) error {
+		return in.deliver(ctx, func(ctx context.Context, tx Tx) error { return handle(ctx, tx, topic, msg, maps.Clone(fields)) })
+	})
+}
+
+// JSON is [Inbox.Target] for a handler of events that are decoded as by [consumer.JSON], anew for each try.
+func JSON[Tx, T any](in *Inbox[Tx], handle func(ctx context.Context, tx Tx, event T) error) consumer.Subscriber {
+	if handle == nil {
+		return nil
+	}
+	// A typed target spares the consumer its own decoding.
+	undecoded := func([]byte) (struct{}, error) { return struct{}{}, nil }
+	return consumer.Typed(undecoded, func(ctx context.Context, _ struct{}) error {
+		return in.deliver(ctx, func(ctx context.Context, tx Tx) error {
+			return consumer.JSON(func(ctx context.Context, event T) error { return handle(ctx, tx, event) }).OnEvent(ctx, "", nil, nil)
+		})
+	})
+}
+
+func (in *Inbox[Tx]) deliver(ctx context.Context, handle func(context.Context, Tx) error) error {
+	record := consumer.RecordFrom(ctx)
+	if record == nil {
+		return errors.New("the inbox's target needs the record in its context; in a test, use consumer.ContextWithRecord")
+	}
+	if !record.HasID() && !in.warnedOfNoID.Swap(true) {
+		about(in.config.Logger.Warn(), record).Msg("a record has no ID, so the inbox cannot drop its copies; this is logged once")
+	}
+	committed, err := in.doPatiently(ctx, record, handle)
+	if err != nil {
+		return err
+	}
+	if !committed {
+		about(in.config.Logger.Debug(), record).Msg("dropped a duplicate")
+	}
+	record.Ack()
+	return nil
+}
+
+// doPatiently tries until the handler has had its turn, since no failure before that is the record's fault.
+func (in *Inbox[Tx]) doPatiently(ctx context.Context, record *consumer.Record, handle func(context.Context, Tx) error) (bool, error) {
+	waits := newBackoff(100*time.Millisecond, 2*time.Second)
+	for {
+		claimed := false
+		committed, err := in.do(ctx, record.ID(), func(ctx context.Context, tx Tx) error {
+			claimed = true
+			return handle(ctx, tx)
+		})
+		if err == nil || claimed || errors.Is(err, ErrInvalidID) || ctx.Err() != nil {
+			return committed, err
+		}
+		about(in.config.Logger.Warn(), record).Err(err).Msg("waiting for the database")
+		if !pause.For(ctx, waits.NextBackOff()) {
+			return false, explain(ctx, err)
+		}
+	}
+}
+
+func about(line *zerolog.Event, record *consumer.Record) *zerolog.Event {
+	topic, partition, offset := record.Position()
+	return line.Str("id", record.ID()).Str("topic", topic).Int32("partition", partition).Int64("offset", offset)
+}
