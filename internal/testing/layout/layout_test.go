@@ -44,7 +44,7 @@ var layers = [][]string{
 	{"internal/attach", "internal/schedule", "internal/window"},
 	{"internal/record", "eventid"},
 	{"headers", "oauth"},
-	{"internal/commitmeta", "internal/logging", "internal/pause"},
+	{"internal/commitmeta", "internal/logging", "internal/pause", "internal/problem"},
 }
 
 var (

@@ -1,0 +1,93 @@
+package idempotency
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/internal/logging"
+)
+
+const (
+	defaultMaxRequestSize = 1 << 20
+	defaultMaxBuffered    = 256 << 20
+	defaultTimeout        = time.Minute
+)
+
+// Config configures the middleware. Scope is required; other zero values are defaults.
+type Config struct {
+	// Scope names the caller, such as by its account. Callers of different names share no keys. The name
+	// is stored only within a hash. An error gives 400, with its text. See [ScopeHeader] and [NoScope].
+	Scope func(*http.Request) (string, error)
+	// RequireKey answers a POST or PATCH that has no key with 400. By default it passes through.
+	RequireKey bool
+	// Stores says whether a response is stored. If not, the key is released, and a retry runs the handler
+	// again, so return false only where nothing has happened. By default every status is stored.
+	Stores func(r *http.Request, status int) bool
+
+	// MaxRequestSize is the most bytes that a guarded request's body may have: 1 MiB by default.
+	// The limit of a response is the repository's MaxResultSize.
+	MaxRequestSize int
+	// MaxBuffered bounds the bytes of all the bodies that are held: 256 MiB by default. A request counts
+	// with its body and, until it has one, the largest response. One that finds no room gets 503.
+	MaxBuffered int
+	// Timeout ends the handler's context, which a client that hangs up does not: a minute by default.
+	Timeout time.Duration
+
+	// Observe is called as each request ends. id is the key as the state topic has it, or empty.
+	// It must be quick, and safe for concurrent use.
+	Observe func(r *http.Request, id string, outcome Outcome)
+	// Logger gets panics and failures of the repository. The default logs nothing.
+	Logger zerolog.Logger
+	// Slog takes the place of Logger.
+	Slog *slog.Logger
+}
+
+// ScopeHeader is a [Config.Scope] that knows a caller by a header, such as Authorization.
+// It refuses a request in which the header is missing, empty or repeated.
+func ScopeHeader(name string) func(*http.Request) (string, error) {
+	name = http.CanonicalHeaderKey(name)
+	return func(r *http.Request) (string, error) {
+		if values := r.Header[name]; len(values) == 1 && values[0] != "" {
+			return values[0], nil
+		}
+		return "", fmt.Errorf("a request with an %s needs exactly one %s header", keyHeader, name)
+	}
+}
+
+// NoScope is the [Config.Scope] of a service whose callers may all read each other's responses.
+func NoScope(*http.Request) (string, error) { return "", nil }
+
+func (c Config) settled() Config {
+	c.MaxRequestSize = cmp.Or(c.MaxRequestSize, defaultMaxRequestSize)
+	c.MaxBuffered = cmp.Or(c.MaxBuffered, defaultMaxBuffered)
+	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
+	c.Logger = logging.FromSlog(c.Slog, c.Logger)
+	if c.Stores == nil {
+		c.Stores = func(*http.Request, int) bool { return true }
+	}
+	if c.Observe == nil {
+		c.Observe = func(*http.Request, string, Outcome) {}
+	}
+	return c
+}
+
+func (c Config) check(maxResponseSize int) error {
+	var faults []error
+	if c.Scope == nil {
+		faults = append(faults, errors.New("no Scope: say who the caller is, or choose NoScope to let all callers share their keys and responses"))
+	}
+	if c.MaxRequestSize < 0 || c.Timeout < 0 {
+		faults = append(faults, errors.New("MaxRequestSize and Timeout must not be negative"))
+	}
+	if c.MaxBuffered < 0 || c.MaxBuffered-maxResponseSize < c.MaxRequestSize {
+		faults = append(faults, fmt.Errorf("a MaxBuffered of %d bytes cannot hold a request of %d and a response of %d",
+			c.MaxBuffered, c.MaxRequestSize, maxResponseSize))
+	}
+	return errors.Join(faults...)
+}

@@ -1,0 +1,87 @@
+package idempotency
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/seenlog/seenlog/internal/problem"
+)
+
+// Outcome says what became of a request.
+type Outcome string
+
+// The handler ran.
+const (
+	// Passed means that the request was not guarded: it had no key, or another method.
+	Passed Outcome = "passed"
+	// Stored means that retries get this response.
+	Stored Outcome = "stored"
+	// Released means that [Config.Stores] declined the response, so a retry runs the handler again.
+	Released Outcome = "released"
+	// TooLarge means that the response could not be stored, so retries get 410.
+	TooLarge Outcome = "too_large"
+	// Unstored means that Kafka has not taken the response yet. The repository keeps trying.
+	Unstored Outcome = "unstored"
+	// Aborted means that the handler panicked or broke off its response. Retries are told so.
+	Aborted Outcome = "aborted"
+)
+
+// The handler did not run.
+const (
+	// Replayed means that the request got the stored response.
+	Replayed Outcome = "replayed"
+	// InProgress is a 409: the key's first request is still running.
+	InProgress Outcome = "in_progress"
+	// Conflict is a 422: the key belongs to another request.
+	Conflict Outcome = "conflict"
+	// Gone is a 410: the key's request has run, and its response is not to be had.
+	Gone Outcome = "gone"
+	// Invalid is a 400, 408 or 413, for the key, the scope or the body.
+	Invalid Outcome = "invalid"
+	// Unavailable is a 503: the repository failed, the memory for bodies is used up, or the middleware is shut down.
+	Unavailable Outcome = "unavailable"
+)
+
+// A refusal is an answer that is given without running the handler.
+type refusal struct {
+	problem.Problem
+	outcome Outcome
+}
+
+func refuse(outcome Outcome, status int, code, detail string) *refusal {
+	transient := outcome == InProgress || outcome == Unavailable
+	return &refusal{problem.Problem{Status: status, Code: code, Detail: detail, Transient: transient}, outcome}
+}
+
+func (r *refusal) send(w http.ResponseWriter) Outcome {
+	r.Send(w)
+	return r.outcome
+}
+
+var (
+	keyMissing     = refuse(Invalid, http.StatusBadRequest, "key_missing", "this request needs an Idempotency-Key header")
+	keyMalformed   = refuse(Invalid, http.StatusBadRequest, "key_malformed", "give one Idempotency-Key of 1 to 255 printable ASCII characters, bare or in quotes")
+	bodyUnreadable = refuse(Invalid, http.StatusBadRequest, "body_unreadable", "the body is cut short or badly framed")
+	bodyTooSlow    = refuse(Invalid, http.StatusRequestTimeout, "body_too_slow", "the body did not arrive in time")
+	inProgress     = refuse(InProgress, http.StatusConflict, "in_progress", "a request with this key is still running; try again")
+	keyReused      = refuse(Conflict, http.StatusUnprocessableEntity, "key_reused", "this key was used with another method, path, query or body")
+	responseGone   = refuse(Gone, http.StatusGone, "response_gone", "a request with this key has run, but its response was not kept; it will not run again")
+	overloaded     = refuse(Unavailable, http.StatusServiceUnavailable, "overloaded", "the server is full or stopping, and did not run the request; try again")
+	unavailable    = refuse(Unavailable, http.StatusServiceUnavailable, "store_unavailable", "the key could not be checked, so the request was not run; try again")
+)
+
+func scopeMissing(err error) *refusal {
+	return refuse(Invalid, http.StatusBadRequest, "scope_missing", err.Error())
+}
+
+func bodyTooLarge(limit int) *refusal {
+	return refuse(Invalid, http.StatusRequestEntityTooLarge, "body_too_large", fmt.Sprintf("the body may have at most %d bytes", limit))
+}
+
+// outcomeUnknown is stored in the place of a response that was never finished.
+func outcomeUnknown(status int) response {
+	return responseOf(problem.Problem{
+		Status: status, Code: problem.OutcomeUnknown,
+		Detail: "the request ended without a whole response, and may have had its effect; it will not run again under this key",
+	})
+}
