@@ -21,6 +21,7 @@ type commands struct {
 
 	Filter filterCmd `cmd:"" group:"dedupe" help:"Print each line the first time that any process sees it."`
 	Relay  relayCmd  `cmd:"" group:"dedupe" help:"Copy a topic without its duplicates."`
+	Proxy  proxyCmd  `cmd:"" group:"dedupe" help:"Give any HTTP service the Idempotency-Key header."`
 
 	Add      addCmd      `cmd:"" group:"ids" help:"Mark IDs as seen, and say which were new."`
 	Contains containsCmd `cmd:"" group:"ids" help:"Say whether IDs have been seen."`

@@ -1,0 +1,105 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/seenlog/seenlog/idempotency"
+	"github.com/seenlog/seenlog/internal/problem"
+)
+
+// ServeHTTP refuses what only a forward proxy would take, and hands the rest to the middleware.
+func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if strings.EqualFold(r.Method, http.MethodConnect) || r.URL.Opaque != "" || r.URL.Path != "" && r.URL.Path[0] != '/' {
+		p.requests.WithLabelValues(string(idempotency.Invalid)).Inc()
+		problem.Problem{Status: http.StatusBadRequest, Code: "target_invalid", Detail: "the request's target must be a path"}.Send(w)
+		return
+	}
+	p.guarded.ServeHTTP(w, r.WithContext(new(delivery).follow(r.Context())))
+}
+
+// forward is the handler within the middleware.
+func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) {
+	_, guarded := idempotency.Key(r.Context())
+	if deliveryOf(r).once = guarded; guarded {
+		// Not even a lost lease ends the call: hanging up would undo nothing, and lose the answer.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), p.cfg.UpstreamTimeout)
+		defer cancel()
+		r = r.WithContext(ctx)
+	}
+	// Any other protocol, such as the h2c that Java's client asks for, would carry requests past the middleware.
+	if guarded || !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+		r.Header.Del("Upgrade")
+	}
+	w.Header()["Content-Type"] = nil // none is guessed if the upstream gives none
+	p.reverse.ServeHTTP(w, r)
+}
+
+func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
+	r.SetURL(p.cfg.Upstream)
+	r.Out.URL.RawQuery = r.In.URL.RawQuery // also the parts that Go cannot parse
+
+	// The upstream hears what a load balancer before the proxy said, as it would without the proxy.
+	r.Out.Header["X-Forwarded-For"] = r.In.Header["X-Forwarded-For"]
+	r.SetXForwarded()
+	// A client can have any header dropped by naming it in Connection. It must not be stored as one caller and served as another.
+	for _, name := range [...]string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto", "Idempotency-Key", "Accept-Encoding", p.cfg.ScopeHeader} {
+		if values := r.In.Header[name]; values != nil {
+			r.Out.Header[name] = values
+		}
+	}
+	if deliveryOf(r.In).once && r.Out.Body != nil {
+		r.Out.Body = r.In.Body // unwrapped, it is known to be in memory, and leaves in one packet with the headers
+	}
+}
+
+// explain answers in the place of an upstream that did not.
+func explain(w http.ResponseWriter, r *http.Request, err error) {
+	d := deliveryOf(r)
+	d.err = err
+	answer := problem.Problem{
+		Status: http.StatusBadGateway, Code: problem.OutcomeUnknown,
+		Detail: "the service gave no answer, and may have carried out the request",
+	}
+	if d.once {
+		answer.Detail += "; it will not be sent again under this key"
+	}
+	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
+		answer.Status = http.StatusGatewayTimeout
+	}
+	if !d.connected.Load() {
+		answer = problem.Problem{
+			Status: http.StatusServiceUnavailable, Code: "upstream_unreachable", Transient: true,
+			Detail: "the service could not be reached, so the request was not sent; try again",
+		}
+	}
+	answer.Send(w)
+}
+
+// stores goes by the status only where the upstream chose it.
+func (p *Proxy) stores(r *http.Request, status int) bool {
+	if d := deliveryOf(r); d.err != nil {
+		return d.connected.Load()
+	}
+	return !slices.Contains(p.cfg.ReleaseStatuses, status)
+}
+
+// copyBuffers spares ReverseProxy a new buffer for each response.
+type copyBuffers struct{ pool sync.Pool }
+
+type copyBuffer = [32 << 10]byte
+
+func (b *copyBuffers) Get() []byte {
+	if buffer, ok := b.pool.Get().(*copyBuffer); ok {
+		return buffer[:]
+	}
+	return new(copyBuffer)[:]
+}
+
+func (b *copyBuffers) Put(buffer []byte) { b.pool.Put((*copyBuffer)(buffer)) }

@@ -1,0 +1,129 @@
+package proxy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/rs/zerolog"
+
+	"github.com/seenlog/seenlog/idempotency"
+	"github.com/seenlog/seenlog/repository"
+)
+
+const (
+	headerTimeout = 10 * time.Second
+	// clientIdleTimeout outlasts the minute of common load balancers, so that they close first.
+	clientIdleTimeout = 2 * time.Minute
+)
+
+// Config configures a proxy. The timeouts are required.
+type Config struct {
+	Upstream *url.URL
+	// ScopeHeader tells callers apart. If it is empty, they all share their keys.
+	ScopeHeader string
+	RequireKey  bool
+	// ReleaseStatuses are those with which the upstream says that it did nothing.
+	ReleaseStatuses             []int
+	MaxRequestSize, MaxBuffered int
+	// UpstreamTimeout bounds the whole of a guarded call, and any other until its response starts.
+	UpstreamTimeout time.Duration
+	// ClientTimeout bounds the reading of a request, and each write of its response.
+	ClientTimeout time.Duration
+	Logger        zerolog.Logger
+}
+
+// A Proxy is an HTTP handler, with a server for it.
+type Proxy struct {
+	cfg        Config
+	middleware *idempotency.Middleware
+	guarded    http.Handler
+	reverse    *httputil.ReverseProxy
+	transport  *http.Transport
+	requests   *prometheus.CounterVec
+	outageLog  zerolog.Logger
+	draining   atomic.Bool
+}
+
+func New(store repository.ResultStore, cfg Config) (*Proxy, error) {
+	cfg.ScopeHeader = http.CanonicalHeaderKey(cfg.ScopeHeader)
+	p := &Proxy{
+		cfg: cfg, transport: newTransport(cfg.UpstreamTimeout), requests: newRequestCounter(),
+		outageLog: cfg.Logger.Sample(&zerolog.BurstSampler{Burst: 10, Period: time.Minute}),
+	}
+	p.reverse = &httputil.ReverseProxy{
+		Rewrite: p.rewrite, Transport: p.transport, ErrorHandler: explain, ErrorLog: p.errorLog(), BufferPool: new(copyBuffers),
+	}
+	scope := idempotency.NoScope
+	if cfg.ScopeHeader != "" {
+		scope = idempotency.ScopeHeader(cfg.ScopeHeader)
+	}
+	var err error
+	p.middleware, err = idempotency.New(store, idempotency.Config{
+		Scope: scope, RequireKey: cfg.RequireKey, Stores: p.stores, Observe: p.observe, Logger: cfg.Logger,
+		MaxRequestSize: cfg.MaxRequestSize, MaxBuffered: cfg.MaxBuffered, Timeout: cfg.UpstreamTimeout,
+	})
+	if err != nil {
+		return nil, err
+	}
+	p.guarded = p.middleware.Wrap(http.HandlerFunc(p.forward))
+	return p, nil
+}
+
+// Serve answers requests until the context ends, and then drains. It closes the listener.
+func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{
+		Handler: p, ErrorLog: p.errorLog(), MaxHeaderBytes: maxHeaderBytes,
+		ReadHeaderTimeout: min(headerTimeout, p.cfg.ClientTimeout), ReadTimeout: p.cfg.ClientTimeout, IdleTimeout: clientIdleTimeout,
+	}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(impatientListener{listener, p.cfg.ClientTimeout}) }()
+	var err error
+	select {
+	case <-ctx.Done():
+	case err = <-failed:
+		err = fmt.Errorf("accept connections: %w", err)
+	}
+	return errors.Join(err, p.drain(context.WithoutCancel(ctx), server))
+}
+
+// drain gives all requests the upstream's time to end, and guarded ones as long as they take: they
+// have timeouts of their own, and one that was cut off would be sent again.
+func (p *Proxy) drain(ctx context.Context, server *http.Server) error {
+	p.draining.Store(true)
+	defer p.transport.CloseIdleConnections()
+	defer server.Close()
+	within := func(timeout time.Duration) error {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return server.Shutdown(ctx)
+	}
+	if within(p.cfg.UpstreamTimeout) == nil {
+		return nil
+	}
+	err := p.middleware.Shutdown(ctx)
+	if within(time.Second) != nil { // for the last answers to leave
+		p.cfg.Logger.Warn().Msg("closing connections whose requests outlasted the drain")
+	}
+	return err
+}
+
+// errorLog takes net/http's own complaints.
+func (p *Proxy) errorLog() *log.Logger {
+	return log.New(warnings{p.outageLog}, "", 0)
+}
+
+type warnings struct{ zerolog.Logger }
+
+func (w warnings) Write(line []byte) (int, error) {
+	w.Warn().Msg(string(line[:len(line)-1])) // package log ends each line
+	return len(line), nil
+}
