@@ -11,13 +11,13 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 RELEASE ?= f33c99f
 
 MODULES := . integration bench
-WITHOUT_CGO := ./cmd/seenlog ./repository ./broadcast ./franz ./eventid ./metrics ./kafkatest ./inbox/... ./examples/franz
+WITHOUT_CGO := ./cmd/seenlog ./repository ./broadcast ./franz ./eventid ./metrics ./kafkatest ./inbox/... ./examples/franz ./idempotency
 RELEASE_DIR := $(CURDIR)/.cache/release-$(RELEASE)
 # Most tests wait more than they compute, so more run at once than a small machine has cores.
 PARALLEL ?= 4
 test: PARALLEL = 8
 integration-short: PARALLEL = 6
-LONG_TESTS := KilledTwentyTimes|RaceFor100000IDs|ReplayOfAMillionRecords
+LONG_TESTS := RaceFor10000Keys|KilledTwentyTimes|RaceFor100000IDs|ReplayOfAMillionRecords
 
 .PHONY: help demo build dist test compat compat-release integration integration-short kafka compose-test chaos chaos-relay chaos-short soak lint tidy bench bench-window bench-release fuzz
 
