@@ -79,7 +79,8 @@ func newParser(model any, options ...kong.Option) (*kong.Kong, error) {
 		kong.HelpOptions{Compact: true, WrapUpperBound: 110},
 		kong.Groups{
 			"dedupe": "Deduplicate", "ids": "Ask and tell", "operate": "Operate", "try": "Try it out",
-			"id": "Flags for a record's ID", "connection": "Connection flags", "repository": "Repository flags",
+			"exactlyonce": "Flags for the exactly-once relay",
+			"id":          "Flags for a record's ID", "connection": "Connection flags", "repository": "Repository flags",
 			"creation": "Flags for creating a missing state topic",
 		},
 	)...)

@@ -1,6 +1,11 @@
 package main
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
 	"slices"
 	"strings"
 
@@ -23,6 +28,7 @@ type relayCmd struct {
 	DeadLetter string   `group:"id" placeholder:"TOPIC" help:"With --require-id, put such a record in this topic, and go on."`
 
 	NeverRecreated bool `help:"Promise that the source is never deleted and created again, which Kafka before 2.8 cannot show."`
+	exactlyOnceFlags
 	sharingFlags
 	repositoryFlags
 }
@@ -38,7 +44,30 @@ func (*relayCmd) Help() string {
 Examples:
 
 	seenlog relay -b localhost:9092 --topic orders-seen --from orders --to orders-unique --group orders-relay
-	seenlog relay -b localhost:9092 -t seen --from events --to unique --group relay --id-header ce_source --id-header ce_id`
+	seenlog relay -b localhost:9092 -t seen --from events --to unique --group relay --id-header ce_source --id-header ce_id
+	seenlog relay -b localhost:9092 -t orders-ids --from orders --to orders-unique --group relay --exactly-once --state-dir ids`
+}
+
+func (c *relayCmd) Run(ctx context.Context, con *console, parsed *kong.Context) error {
+	if err := cmp.Or(c.check(), c.checkMode(parsed)); err != nil {
+		return err
+	}
+	rule, err := c.idRule(parsed)
+	if err != nil {
+		return err
+	}
+	// A port that is taken should fail before a long replay, not after it.
+	var listener net.Listener
+	if c.Listen != "" {
+		if listener, err = net.Listen("tcp", c.Listen); err != nil {
+			return usageErrorf("--listen: %w", err)
+		}
+		defer listener.Close()
+	}
+	if c.ExactlyOnce {
+		return c.runExactlyOnce(ctx, con, rule, listener)
+	}
+	return c.runAtLeastOnce(ctx, con, rule, listener)
 }
 
 func (c *relayCmd) check() error {
@@ -77,4 +106,32 @@ func (c *relayCmd) idRule(parsed *kong.Context) (eventid.Rule, error) {
 		}
 	}
 	return rule, nil
+}
+
+func (c *relayCmd) announce(con *console, listener net.Listener) {
+	if listener != nil {
+		con.notef("serving http://%s/metrics and /readyz", listener.Addr())
+	}
+	con.notef("copying %s to %s", printable(c.From), printable(c.To))
+}
+
+// relayCounts are what either relay has done.
+type relayCounts struct{ copied, duplicates, withoutID, deadLettered, timestampsChanged int64 }
+
+func (c *relayCmd) summarise(con *console, n relayCounts) {
+	text := fmt.Sprintf("copied %s, dropped %s", count(n.copied, "record"), count(n.duplicates, "duplicate"))
+	if n.withoutID > 0 {
+		text += fmt.Sprintf("; %s had no ID", count(n.withoutID, "record"))
+	}
+	if n.deadLettered > 0 {
+		text += fmt.Sprintf(", and %d went to %s", n.deadLettered, printable(c.DeadLetter))
+	}
+	if n.timestampsChanged > 0 {
+		text += fmt.Sprintf("; %s changed", count(n.timestampsChanged, "timestamp"))
+	}
+	con.notef("%s", text)
+}
+
+func noIDError(err error) error {
+	return exitError{exitBadInput, errors.Join(err, errors.New("correct the ID's flags, or set such records aside with --dead-letter TOPIC"))}
 }

@@ -4,7 +4,11 @@ package main
 
 import (
 	"context"
+	"fmt"
+	"net"
 	"runtime/debug"
+
+	"github.com/seenlog/seenlog/eventid"
 )
 
 const defaultDriver = franzDriver
@@ -24,7 +28,9 @@ func driverVersion() string {
 // isRefusedProperty is never true: properties are refused as they are translated.
 func isRefusedProperty(error) bool { return false }
 
-func (*relayCmd) Run() error { return needsLibrdkafka("relay") }
+func (*relayCmd) runAtLeastOnce(context.Context, *console, eventid.Rule, net.Listener) error {
+	return fmt.Errorf("%w, or give --exactly-once", needsLibrdkafka("relay"))
+}
 
 func (*cutsCmd) Run() error { return needsLibrdkafka("cuts") }
 

@@ -1,0 +1,122 @@
+package exactlyonce
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/internal/cli/mirror"
+	"github.com/seenlog/seenlog/internal/diskwindow"
+	"github.com/seenlog/seenlog/internal/record"
+)
+
+// event is a record that was read, with its topic and partition changed to where it is to go.
+type event struct {
+	*kgo.Record
+	offset    int64 // where it was read; writing overwrites the record's
+	id        diskwindow.Fingerprint
+	kind      kind
+	restamped bool
+}
+
+type kind uint8
+
+const (
+	identified kind = iota // to the target, unless its ID was seen
+	withoutID              // to the target
+	routed                 // to its ID's shard
+	deadLetter
+)
+
+func fingerprint(id string) diskwindow.Fingerprint {
+	sum := sha256.Sum256([]byte(id))
+	return diskwindow.Fingerprint(sum[:])
+}
+
+// toTarget addresses a record of the source when each of its partitions is a shard.
+func (t *term) toTarget(r *kgo.Record) (event, error) {
+	e, err := t.identify(r)
+	if err != nil || e.kind == deadLetter {
+		return e, err
+	}
+	if r.Key == nil && e.kind == identified && t.layout.source.partitions > 1 {
+		t.warnOnce(&t.warnedKeyless).Msg("the source has records without a key, whose copies may reach different partitions and pass; " +
+			"give them keys, or use --shard-by id")
+	}
+	t.aimAtTarget(r, r.Partition)
+	return e, nil
+}
+
+// toShard addresses a record of the source to the shard of its ID.
+func (t *term) toShard(r *kgo.Record) (event, error) {
+	e, err := t.identify(r)
+	switch {
+	case err != nil, e.kind == deadLetter:
+	case e.kind == withoutID:
+		t.aimAtTarget(r, r.Partition)
+	default:
+		route := record.Route{Fingerprint: e.id, Partition: r.Partition, Timestamp: r.Timestamp.UnixMilli()}
+		r.Headers = append(slices.Clip(r.Headers), kgo.RecordHeader{Key: record.RouteName, Value: route.Header()})
+		r.Topic, r.Partition, r.Timestamp = t.layout.routes.name, route.Shard(t.relay.label.IDShards), time.Time{}
+		e.kind = routed
+	}
+	return e, err
+}
+
+// fromShard gives a routed record back the form that it had in the source.
+func (t *term) fromShard(r *kgo.Record) (event, error) {
+	var header []byte
+	last := len(r.Headers) - 1
+	if last >= 0 && r.Headers[last].Key == record.RouteName {
+		header = r.Headers[last].Value
+	}
+	route, err := record.DecodeRoute(header)
+	if err != nil {
+		return event{}, finalf("%q partition %d offset %d: %w", t.input, r.Partition, r.Offset, err)
+	}
+	// Another replica may have seen the source grow first. One look is enough, as it may also have been recreated smaller.
+	if route.Partition >= t.layout.source.partitions && route.Partition > t.soughtPartition.Load() {
+		t.soughtPartition.Store(route.Partition)
+		return event{}, errTopicsChanged
+	}
+	r.Headers, r.Timestamp = r.Headers[:last], time.UnixMilli(route.Timestamp)
+	t.aimAtTarget(r, route.Partition)
+	return event{Record: r, offset: r.Offset, id: route.Fingerprint}, nil
+}
+
+func (t *term) aimAtTarget(r *kgo.Record, source int32) {
+	r.Topic, r.Partition = t.layout.target.name, t.relay.topics.pair.Partition(source)
+}
+
+// identify reads the ID of a record of the source, and addresses one that is to be set aside.
+func (t *term) identify(r *kgo.Record) (event, error) {
+	e := event{Record: r, offset: r.Offset}
+	if r.Timestamp, e.restamped = mirror.Timestamp(r.Timestamp); e.restamped {
+		t.warnOnce(&t.warnedTimestamp).Int32("partition", r.Partition).Int64("offset", r.Offset).
+			Msg("a record's timestamp is out of range, so its copy gets the latest there is; further such records are only counted")
+	}
+
+	headers := make([]eventid.RecordHeader, 0, 8)
+	for _, header := range r.Headers {
+		headers = append(headers, eventid.RecordHeader(header))
+	}
+	id, missing := t.relay.cfg.ID.ID(eventid.Record{Key: r.Key, Value: r.Value, Headers: headers})
+	switch {
+	case missing == nil:
+		e.id = fingerprint(id)
+	case t.relay.cfg.DeadLetter != "":
+		e.kind = deadLetter
+		t.setAside(r, fmt.Errorf("%w: %w", ErrNoID, missing))
+	case t.relay.cfg.RequireID:
+		return e, finalf("%q partition %d offset %d: %w: %w", t.input, r.Partition, r.Offset, ErrNoID, missing)
+	default:
+		e.kind = withoutID
+		t.warnOnce(&t.warnedNoID).Err(missing).Int32("partition", r.Partition).Int64("offset", r.Offset).
+			Msg("a record has no ID, so its copies will not be dropped; further such records are only counted")
+	}
+	return e, nil
+}

@@ -1,0 +1,35 @@
+package exactlyonce
+
+import (
+	"fmt"
+
+	"github.com/seenlog/seenlog/internal/commitmeta"
+)
+
+// start is where a term takes up a partition of its input.
+type start struct {
+	offset   int64
+	metadata string // for the term's commits
+	missed   int64  // offsets that were deleted before they were read
+	warning  string
+}
+
+// chooseStart goes back to the first record wherever the commit does not hold. That skips
+// nothing, and the window drops what was copied before.
+func chooseStart(stored commit, now commitmeta.Origin, holds span) start {
+	was := commitmeta.Parse(stored.metadata)
+	from := start{offset: holds.start, metadata: commitmeta.Metadata{Origin: now, Cut: was.Cut}.String()}
+	switch {
+	case stored.offset < 0:
+	case !was.AppliesTo(now):
+		from.warning = "the topic was deleted and created again; reading it from its start"
+	case stored.offset > holds.end:
+		from.warning = fmt.Sprintf("the group is at offset %d, but the partition ends at %d; reading it from its start", stored.offset, holds.end)
+	case stored.offset < holds.start:
+		from.missed = holds.start - stored.offset
+		from.warning = fmt.Sprintf("offsets %d to %d were deleted before they were copied; raise the topic's retention", stored.offset, holds.start-1)
+	default:
+		from.offset = stored.offset
+	}
+	return from
+}
