@@ -7,7 +7,6 @@ import (
 	"io"
 	"maps"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -194,8 +193,7 @@ func (f *Folder) expireClosed(d shardDir, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	expired := slices.DeleteFunc(slices.Clone(m.Tables), func(t *table) bool { return !f.retention.expired(t.extent, now) })
-	if len(expired) > 0 {
+	if expired := f.retention.pickExpired(m.Tables, now); len(expired) > 0 {
 		m = m.without(expired)
 		if err := d.writeExpiry(m, expired); err != nil {
 			return err
@@ -208,9 +206,7 @@ func (f *Folder) expireClosed(d shardDir, now time.Time) error {
 func (f *Folder) Stats() Stats {
 	var all extent
 	for _, s := range f.openShards() {
-		if e := s.extent(); e.IDs > 0 {
-			all = all.union(e)
-		}
+		all = all.union(s.extent())
 	}
 	stats := Stats{IDs: int64(all.IDs), Bytes: f.dir.size()}
 	if all.IDs > 0 {

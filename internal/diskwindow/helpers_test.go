@@ -3,14 +3,21 @@ package diskwindow
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"os"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"go.uber.org/goleak"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	if dir := os.Getenv(childVariable); dir != "" {
+		addUntilKilled(dir)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 const ttl = 8 * time.Hour
 
@@ -64,6 +71,20 @@ func expect(t testing.TB, s *Shard, fps []Fingerprint, want bool) {
 	for i := range seen {
 		if seen[i] != want {
 			t.Fatalf("fingerprint %d of %d: seen is %v", i, len(fps), seen[i])
+		}
+	}
+}
+
+// intercept calls before ahead of each operation, which fails if that does.
+func intercept(fs vfs.FS, before func(errorfs.Op) error) vfs.FS {
+	return errorfs.Wrap(fs, errorfs.InjectorFunc(before))
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("timed out waiting until %s", what)
 		}
 	}
 }

@@ -47,14 +47,14 @@ func (m *memtable) add(fps []Fingerprint, at int64) {
 		return
 	}
 	m.reserve(m.IDs + len(fps))
-	m.extent = m.union(extent{Oldest: at, Newest: at})
+	m.extent = m.union(extent{len(fps), at, at})
 	for i := range fps {
 		if slot := m.find(&fps[i]); *slot == 0 {
 			m.ids = append(m.ids, fps[i][:]...)
-			m.IDs++
-			*slot = uint64(hash(&fps[i]))<<32 | uint64(m.IDs)
+			*slot = uint64(hash(&fps[i]))<<32 | uint64(len(m.ids)/fingerprintSize)
 		}
 	}
+	m.IDs = len(m.ids) / fingerprintSize // less the repeats
 }
 
 func (m *memtable) reserve(ids int) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 )
@@ -136,13 +135,12 @@ func (s *Shard) Expire(now time.Time) error {
 		return err
 	}
 
-	isExpired := func(t *table) bool { return r.expired(t.extent, now) }
-	if !slices.ContainsFunc(s.tables(), isExpired) {
+	if r.pickExpired(s.tables(), now) == nil {
 		return nil // without waiting for a manifest that is being written
 	}
 	s.saving.Lock()
 	defer s.saving.Unlock()
-	expired := slices.DeleteFunc(s.saved.without(s.merging).Tables, func(t *table) bool { return !isExpired(t) })
+	expired := r.pickExpired(s.saved.without(s.merging).Tables, now)
 	if len(expired) == 0 {
 		return nil
 	}
@@ -224,10 +222,5 @@ func (s *Shard) extent() (all extent) {
 	for _, t := range s.saved.Tables {
 		all = all.union(t.extent)
 	}
-	for _, e := range []extent{s.active.extent, s.flushing.extent} {
-		if e.IDs > 0 {
-			all = all.union(e)
-		}
-	}
-	return all
+	return all.union(s.active.extent).union(s.flushing.extent)
 }

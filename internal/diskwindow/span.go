@@ -12,9 +12,9 @@ const (
 
 	// maxTableIDs bounds a merge's time, and its extra disk and memory.
 	maxTableIDs = 32 << 20
-	// minGrowth is by how much a merge must outgrow its largest input, which
-	// keeps the times that a fingerprint is rewritten logarithmic.
-	minGrowth = 4
+	// minGrowth is by how much a merge must outgrow its largest input, so that
+	// a fingerprint is rewritten seldom. Four tables of about one size qualify.
+	minGrowth = 3.5
 )
 
 // An extent says how many fingerprints were added, and between which times, in
@@ -25,10 +25,12 @@ type extent struct {
 	Newest int64 `json:"newest"`
 }
 
-// union returns e extended by other, whose times always count.
 func (e extent) union(other extent) extent {
 	if e.IDs == 0 {
 		return other
+	}
+	if other.IDs == 0 {
+		return e
 	}
 	return extent{e.IDs + other.IDs, min(e.Oldest, other.Oldest), max(e.Newest, other.Newest)}
 }
@@ -44,6 +46,15 @@ func (r retention) expired(e extent, now time.Time) bool {
 	return e.IDs > 0 && e.Newest < now.Add(-time.Duration(r)).UnixMilli()
 }
 
+func (r retention) pickExpired(tables []*table, now time.Time) (expired []*table) {
+	for _, t := range tables {
+		if r.expired(t.extent, now) {
+			expired = append(expired, t)
+		}
+	}
+	return expired
+}
+
 // pickMerge returns tables that are worth merging, or none. It merges those of
 // the current span by size, and those of any other as far as they fit.
 func (r retention) pickMerge(tables []*table, current int64) []*table {
@@ -55,9 +66,7 @@ func (r retention) pickMerge(tables []*table, current int64) []*table {
 		var n, ids, picked int
 		for ; n < len(tables) && r.span(tables[n].Newest) == span; n++ {
 			ids += tables[n].IDs
-			// One input short of minGrowth equal ones must not qualify, but
-			// tables are only about equal.
-			if ids <= maxTableIDs && (span != current || 2*ids > (2*minGrowth-1)*tables[n].IDs) {
+			if ids <= maxTableIDs && (span != current || float64(ids) > minGrowth*float64(tables[n].IDs)) {
 				picked = n + 1
 			}
 		}

@@ -79,7 +79,7 @@ func (t *table) loadOffsets(d dir) error {
 	return nil
 }
 
-func readLayout(fs vfs.FS, path string) (_ *sstable.Layout, err error) {
+func readLayout(fs vfs.FS, path string) (*sstable.Layout, error) {
 	file, err := fs.Open(path)
 	if err != nil {
 		return nil, err

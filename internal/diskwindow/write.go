@@ -1,13 +1,13 @@
 package diskwindow
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"slices"
 
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/sstable/block"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -51,9 +51,7 @@ func writeTable(d dir, e extent, src source) (*table, error) {
 	if err != nil {
 		return nil, writeError(err)
 	}
-	// Syncing a large table only at its end would hold up every other write.
-	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: 8 << 20})
-	w := sstable.NewWriter(objstorageprovider.NewFileWritable(file), sstable.WriterOptions{
+	w := sstable.NewWriter(newWritable(file, t.IDs), sstable.WriterOptions{
 		TableFormat:    sstable.TableFormatPebblev2,
 		Checksum:       block.ChecksumTypeCRC32c,
 		Compression:    sstable.NoCompression,
@@ -110,6 +108,27 @@ func (t *table) writeBlocks(w *sstable.Writer, src source) error {
 	}
 	return nil
 }
+
+// A writable is Pebble's objstorage.Writable with a larger buffer than its 4 KiB.
+type writable struct {
+	file vfs.File
+	buf  *bufio.Writer
+}
+
+func newWritable(file vfs.File, ids int) writable {
+	// Syncing a large table only at its end would hold up every other write.
+	file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: 8 << 20})
+	return writable{file, bufio.NewWriterSize(file, min(ids*fingerprintSize, 256<<10))}
+}
+
+func (w writable) Write(p []byte) error {
+	_, err := w.buf.Write(p)
+	return err
+}
+
+func (w writable) Finish() error { return cmp.Or(w.buf.Flush(), w.file.Sync(), w.file.Close()) }
+
+func (w writable) Abort() { w.file.Close() }
 
 // A pageSorter deals fingerprints out to pages, in memory that it reuses.
 type pageSorter struct {
