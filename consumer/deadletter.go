@@ -6,20 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
 	"sync"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/seenlog/seenlog/internal/deadletter"
 	"github.com/seenlog/seenlog/internal/kafkaclient"
 )
-
-// longestText bounds the error and the group in a dead letter's headers, in bytes.
-const longestText = 1024
-
-const conflictHeader = "seenlog.conflict"
 
 type deadLetterPolicy struct {
 	topic string
@@ -69,21 +62,21 @@ func newDeadLetters(s *settings) (*deadLetters, error) {
 // write returns once the brokers have acknowledged the dead letter. Where the failure headers would
 // make it too large, it keeps only the record's place, and then none; omitted counts the rest.
 func (d *deadLetters) write(ctx context.Context, e *entry) (omitted int, err error) {
-	all, place := d.failureHeaders(e)
-	// A record that failed before has an earlier set.
-	own := slices.DeleteFunc(slices.Clone(e.message.Headers), func(old kafka.Header) bool {
-		return old.Key == conflictHeader || slices.ContainsFunc(all, func(h kafka.Header) bool { return h.Key == old.Key })
+	at := e.message.TopicPartition
+	forms := deadletter.Forms(e.message.Headers, deadletter.Failure{
+		Source: deadletter.Position{Topic: *at.Topic, Partition: at.Partition, Offset: e.offset}, Timestamp: e.message.Timestamp,
+		Group: d.group, Error: fmt.Sprint(e.lastError), ID: e.id, Tries: e.failures, Conflict: e.conflict,
 	})
 	fix := "raise its max.message.bytes, or set compression.type if the source is compressed"
-	for _, failure := range [][]kafka.Header{all, place, nil} {
+	for _, headers := range forms {
 		err = d.send(ctx, &kafka.Message{
 			TopicPartition: kafka.TopicPartition{Topic: &d.topic, Partition: kafka.PartitionAny},
 			Key:            e.message.Key,
 			Value:          e.message.Value,
-			Headers:        slices.Concat(own, failure),
+			Headers:        headers,
 		})
 		if err == nil {
-			return len(all) - len(failure), nil
+			return len(forms[0]) - len(headers), nil
 		}
 		if !kafkaclient.HasCode(err, kafka.ErrMsgSizeTooLarge, kafka.ErrRecordListTooLarge) {
 			fix = "it must exist and allow Write"
@@ -115,34 +108,8 @@ func (d *deadLetters) produce(letter *kafka.Message, report chan kafka.Event) er
 	return d.producer.Produce(letter, report)
 }
 
-// failureHeaders returns the whole set, and the part of it that says where the record was.
-func (d *deadLetters) failureHeaders(e *entry) (all, place []kafka.Header) {
-	header := func(name, value string) kafka.Header {
-		return kafka.Header{Key: "seenlog." + name, Value: []byte(value)}
-	}
-	at := e.message.TopicPartition
-	all = []kafka.Header{
-		header("error", shorten(fmt.Sprint(e.lastError))),
-		header("topic", *at.Topic),
-		header("partition", strconv.Itoa(int(at.Partition))),
-		header("offset", strconv.FormatInt(e.offset, 10)),
-		header("group", shorten(d.group)),
-		header("id", e.id),
-		header("tries", strconv.Itoa(e.failures)),
-		header("timestamp", strconv.FormatInt(max(e.message.Timestamp.UnixMilli(), -1), 10)), // -1 is Kafka's none
-	}
-	if e.conflict {
-		conflict := kafka.Header{Key: conflictHeader, Value: []byte("true")}
-		return append(all, conflict), append(all[1:4:4], conflict)
-	}
-	return all, all[1:4]
-}
-
-// shorten returns valid UTF-8 of at most longestText bytes.
-func shorten(text string) string {
-	text = strings.ToValidUTF8(text, "\uFFFD")
-	return strings.ToValidUTF8(text[:min(len(text), longestText)], "")
-}
+// shorten bounds a group's name wherever it is stored, as in a dead letter.
+func shorten(group string) string { return deadletter.Shorten(group) }
 
 func (d *deadLetters) close() error {
 	d.mu.Lock()

@@ -44,7 +44,7 @@ var layers = [][]string{
 	{"internal/attach", "internal/schedule", "internal/window"},
 	{"internal/record", "eventid"},
 	{"headers", "oauth"},
-	{"internal/commitmeta", "internal/logging", "internal/pause", "internal/problem"},
+	{"internal/commitmeta", "internal/deadletter", "internal/logging", "internal/pause", "internal/problem"},
 }
 
 var (
