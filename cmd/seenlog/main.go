@@ -35,6 +35,8 @@ type commands struct {
 	Watch  watchCmd  `cmd:"" group:"operate" help:"Follow the state topic in readable form."`
 	Doctor doctorCmd `cmd:"" group:"operate" help:"Check the state topic's set-up, and say how to fix it."`
 
+	Redrive redriveCmd `cmd:"" group:"operate" help:"Send dead letters back to their source."`
+
 	Demo        demoCmd        `cmd:"" group:"try" help:"Race three replicas, restart one and kill one, and count what came out."`
 	Dev         devCmd         `cmd:"" group:"try" help:"Run the embedded broker on loopback."`
 	DemoReplica demoReplicaCmd `cmd:"" hidden:""`
@@ -81,7 +83,7 @@ func newParser(model any, options ...kong.Option) (*kong.Kong, error) {
 			"dedupe": "Deduplicate", "ids": "Ask and tell", "operate": "Operate", "try": "Try it out",
 			"exactlyonce": "Flags for the exactly-once relay",
 			"id":          "Flags for a record's ID", "connection": "Connection flags", "repository": "Repository flags",
-			"creation": "Flags for creating a missing state topic",
+			"creation": "Flags for creating a missing state topic", "letters": "Flags that pick letters",
 		},
 	)...)
 }

@@ -1,0 +1,98 @@
+package redrive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// target is a topic to write, or why that cannot be done.
+type target struct {
+	partitions int32
+	unfit      error
+}
+
+// take passes over a letter, holds it back, or has it sent.
+func (r *run) take(ctx context.Context, stored *kgo.Record) error {
+	p := parcel{letter: parseLetter(stored), receipt: receiptFor(stored)}
+	if _, sent := r.receipts[p.receipt]; sent {
+		r.summary.Earlier++
+		return nil
+	}
+	if picked, unknown := r.Filter.judge(&p.letter); !picked {
+		r.summary.Filtered++
+		if unknown {
+			r.summary.Unknown++
+		}
+		return nil
+	}
+	topic := cmp.Or(r.To, p.letter.Source.Topic)
+	to, err := r.target(ctx, topic)
+	if err != nil {
+		return err
+	}
+	if reason := cmp.Or(to.unfit, r.objection(&p.letter)); reason != nil {
+		return r.hold(p.letter, reason)
+	}
+	if p.event = p.letter.event(topic, to.partitions); r.KeepTimestamp {
+		p.event.Timestamp = p.letter.Timestamp
+	}
+	if r.DryRun {
+		err = r.noteSent(p)
+	} else {
+		err = r.enqueue(ctx, p)
+	}
+	if r.tried++; err == nil && r.tried == r.Limit {
+		return errLimit
+	}
+	return err
+}
+
+func (r *run) objection(l *Letter) error {
+	switch {
+	case l.Conflict && !r.Conflicts:
+		return errors.New("its ID is stored for another payload, so it would not be handled; remove the ID first, and give --conflicts")
+	case r.KeepTimestamp && l.Timestamp.IsZero():
+		return errors.New("it does not say when its event was written; leave out --keep-timestamp")
+	}
+	return nil
+}
+
+func (r *run) target(ctx context.Context, name string) (target, error) {
+	switch {
+	case name == "", len(name) > MaxTopicLength:
+		return target{unfit: errors.New("it names no source, as when it was cut to fit; give --to")}, nil
+	case name == r.From, name == ReceiptTopic(r.From):
+		return target{unfit: fmt.Errorf("it names %q as its source; give --to", name)}, nil
+	}
+	if known, found := r.targets[name]; found {
+		return known, nil
+	}
+	topic, err := r.describe(ctx, name)
+	switch {
+	case isFinal(err):
+	case err != nil:
+		return target{}, err
+	case topic.Partitions == 0:
+		err = fmt.Errorf("topic %q does not exist; create it, or name another with --to", name)
+	}
+	r.targets[name] = target{topic.Partitions, err}
+	return r.targets[name], nil
+}
+
+func (r *run) hold(l Letter, reason error) error {
+	r.summary.Held++
+	return r.OnLetter(l, "", reason)
+}
+
+func (r *run) noteSent(batch ...parcel) (err error) {
+	for _, p := range batch {
+		if r.summary.Sent[p.event.Topic]++; err == nil {
+			err = r.OnLetter(p.letter, p.event.Topic, nil)
+		}
+	}
+	return err
+}

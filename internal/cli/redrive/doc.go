@@ -1,0 +1,11 @@
+// Package redrive sends dead letters back to the topics that they came from.
+//
+// Each letter that is sent gets a receipt in a topic beside the letters', in the same transaction,
+// and a run passes over the letters that have one. A group's offsets would not do: they cannot
+// say which letters a filter left out, and the brokers drop them after a week.
+//
+// All runs on one topic share a transactional ID. So a run first ends whatever an earlier one
+// left open, which stops that run if it is still alive, and only then reads the receipts.
+//
+// Not promised: that a reader of uncommitted records sees an event once.
+package redrive
