@@ -36,6 +36,8 @@ type commands struct {
 	Doctor doctorCmd `cmd:"" group:"operate" help:"Check the state topic's set-up, and say how to fix it."`
 
 	Redrive redriveCmd `cmd:"" group:"operate" help:"Send dead letters back to their source."`
+	Export  exportCmd  `cmd:"" group:"operate" help:"Write the IDs as JSON lines, for a backup or a move."`
+	Import  importCmd  `cmd:"" group:"operate" help:"Add the IDs of an export, or of another store."`
 
 	Demo        demoCmd        `cmd:"" group:"try" help:"Race three replicas, restart one and kill one, and count what came out."`
 	Dev         devCmd         `cmd:"" group:"try" help:"Run the embedded broker on loopback."`

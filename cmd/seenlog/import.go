@@ -1,0 +1,78 @@
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/cli/backup"
+	"github.com/seenlog/seenlog/internal/cli/lines"
+)
+
+type importCmd struct {
+	Files []string `arg:"" optional:"" name:"file" help:"Files to read in order; none, or -, means standard input."`
+	Check bool     `help:"Only read the files, and say whether they are whole."`
+	topicFlags
+	scopeFlags
+	windowFlags
+	writerFlags
+}
+
+func (*importCmd) Help() string {
+	return `Takes what export wrote, or any lines such as {"id":"order-17"}, oldest first. An ID that is in the window stays as it is, so this is safe to run again. The others count as added now: their TTL starts again. With --ttl, lines whose "added" is older are left out. Input may be in gzip or bzip2.
+
+Examples:
+
+	seenlog import -b localhost:9092 -t seen-orders seen-orders.jsonl.gz
+	redis-cli --scan --pattern 'seen:*' | jq -Rc '{id: ltrimstr("seen:")}' | seenlog import -b localhost:9092 -t seen`
+}
+
+func (c *importCmd) Run(ctx context.Context, con *console) error {
+	inputs, err := inputsOf(con, c.Files)
+	if err != nil {
+		return exitError{exitBadInput, err}
+	}
+	if c.Check {
+		err = c.check(ctx, con, inputs)
+	} else {
+		err = c.store(ctx, con, inputs)
+	}
+	if _, bad := errors.AsType[*lines.Error](err); bad {
+		return exitError{exitBadInput, err}
+	}
+	return err
+}
+
+func (c *importCmd) check(ctx context.Context, con *console, inputs []lines.Input) error {
+	ids, err := backup.Check(ctx, inputs, string(c.Scope))
+	if err != nil {
+		return err
+	}
+	if ids > int64(c.Capacity) {
+		con.notef("that is more than a capacity of %d holds", c.Capacity)
+	}
+	return con.printf("read %s, and found no fault\n", count(ids, "ID"))
+}
+
+func (c *importCmd) store(ctx context.Context, con *console, inputs []lines.Input) error {
+	cfg, err := c.config(con, c.windowFlags, fitsMemory{}, c.writerFlags)
+	if err != nil {
+		return err
+	}
+	into := backupConfig(cfg, c.Scope)
+	into.Topic.ReadOnly, into.Topic.Create = false, &broadcast.Spec{
+		Partitions: cfg.Partitions, ReplicationFactor: cfg.ReplicationFactor, MinRetention: cfg.TTL, Config: cfg.TopicConfig,
+	}
+	done, err := backup.Import(ctx, into, cfg.Packed, inputs)
+	if done.Evictions > 0 {
+		con.notef("the import exceeds the capacity of %d: it pushed the %s out of the window; "+
+			"give the replicas, and this command, a --capacity of %d or more", c.Capacity, count(done.Evictions, "oldest ID"), int64(c.Capacity)+done.Evictions)
+	}
+	if err != nil {
+		if done.Added > 0 {
+			con.notef("stopped after %s; it is safe to run this again", count(done.Added, "ID"))
+		}
+		return err
+	}
+	return con.printf("imported %s%s; %d already there, %d expired\n", count(done.Added, "ID"), c.Scope.after(" into scope "), done.Present, done.Expired)
+}

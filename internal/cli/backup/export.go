@@ -1,0 +1,119 @@
+package backup
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/cli/inspect"
+	"github.com/seenlog/seenlog/internal/record"
+)
+
+// Exported is what an export wrote, and what it left out.
+type Exported struct {
+	IDs        int64
+	Evicted    bool  // older IDs did not fit the capacity
+	Unreadable int64 // records
+}
+
+// Export writes the window as it is at the start, oldest ID first. It reads the topic once to
+// learn which adds stand, and again to write them, so that it holds neither IDs nor results.
+func Export(ctx context.Context, cfg Config, out io.Writer) (done Exported, err error) {
+	err = inspect.WithTopic(ctx, cfg.Topic, func(topic *broadcast.Topic) error {
+		now := time.Now()
+		r, err := replay(ctx, topic, cfg, now)
+		if err != nil {
+			return err
+		}
+		done.Evicted, done.Unreadable = r.Evictions > 0, r.unreadable
+
+		file := newEncoder(out)
+		if err := file.begin(topic.Name(), now); err != nil {
+			return err
+		}
+		err = r.read(ctx, topic, r.oldest(), func(rec *broadcast.Record) error {
+			for _, e := range r.takeStanding(rec) {
+				if scope, _, _ := record.Unscoped(e.stored); cfg.Scope == "" || scope == cfg.Scope {
+					if err := file.write(e); err != nil {
+						return err
+					}
+				}
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		if r.Len() > 0 {
+			return fmt.Errorf("%d IDs left the topic during the export, by compaction or retention; run it again", r.Len())
+		}
+		done.IDs = file.ids
+		return file.end()
+	})
+	return done, err
+}
+
+// oldest returns, by partition, the offset of the first add that stands.
+func (r *replica) oldest() []int64 {
+	offsets := slices.Clone(r.ends)
+	for key := range r.Keys {
+		place, _ := r.Peek(key)
+		offsets[place.Partition] = min(offsets[place.Partition], int64(place.Added))
+	}
+	return offsets
+}
+
+// takeStanding takes the IDs whose last add is this record out of the window.
+func (r *replica) takeStanding(rec *broadcast.Record) (standing []entry) {
+	if rec.Action != broadcast.Add {
+		return nil
+	}
+	for i, id := range slices.Backward(rec.IDs) { // the last decides within a record too
+		key := r.hasher.Key(id)
+		if place, found := r.Peek(key); found && place == placeOf(rec) {
+			r.Remove(key)
+			e := entry{stored: id, added: rec.Time}
+			if attachment := rec.Attachment(i); attachment != nil {
+				e.attachment = *attachment
+			}
+			standing = append(standing, e)
+		}
+	}
+	slices.Reverse(standing)
+	return standing
+}
+
+// encoder writes one export.
+type encoder struct {
+	buffer *bufio.Writer
+	json   *json.Encoder
+	ids    int64
+}
+
+func newEncoder(out io.Writer) *encoder {
+	e := &encoder{buffer: bufio.NewWriterSize(out, 64<<10)}
+	e.json = json.NewEncoder(e.buffer)
+	e.json.SetEscapeHTML(false)
+	return e
+}
+
+func (e *encoder) begin(topic string, now time.Time) error {
+	return e.json.Encode(firstLine{formatVersion, topic, now.UTC().Truncate(time.Millisecond)})
+}
+
+func (e *encoder) write(id entry) error {
+	e.ids++
+	return e.json.Encode(lineOf(id))
+}
+
+func (e *encoder) end() error {
+	if err := e.json.Encode(lastLine{e.ids}); err != nil {
+		return err
+	}
+	return e.buffer.Flush()
+}
