@@ -39,30 +39,35 @@ func (r *Relay) claimChangelog(ctx context.Context) error {
 		r.label.IDShards = r.topics.changelog.Partitions
 	}
 	// Before writing, since a label would make a state topic unreadable.
-	first, found, err := r.firstLabel(ctx)
+	found, err := r.adoptFirstLabel(ctx)
 	if err != nil {
 		return err
-	}
-	if found {
-		if r.label, err = adoptLabel(first, r.label, r.cfg.TakeOver); err != nil {
-			return fmt.Errorf("topic %q cannot be the changelog: %w", r.cfg.Changelog, err)
-		}
 	}
 	if err := r.writeLabel(ctx); err != nil {
 		return fmt.Errorf("write to the changelog %q: %w", r.cfg.Changelog, err)
 	}
 	if !found { // of two relays that found it empty, the first to write has it
-		if first, _, err = r.firstLabel(ctx); err != nil {
+		if found, err = r.adoptFirstLabel(ctx); err != nil {
 			return err
-		}
-		if r.label, err = adoptLabel(first, r.label, r.cfg.TakeOver); err != nil {
-			return fmt.Errorf("topic %q cannot be the changelog: %w", r.cfg.Changelog, err)
+		} else if !found {
+			return fmt.Errorf("the changelog %q: %w; start the relay again", r.cfg.Changelog, errDeposedLeader)
 		}
 	}
 	if r.cfg.ByID {
 		return r.topics.openRoutes(ctx, r.label.IDShards)
 	}
 	return nil
+}
+
+func (r *Relay) adoptFirstLabel(ctx context.Context) (found bool, err error) {
+	first, found, err := r.firstLabel(ctx)
+	if err != nil || !found {
+		return false, err
+	}
+	if r.label, err = adoptLabel(first, r.label, r.cfg.TakeOver); err != nil {
+		return true, fmt.Errorf("topic %q cannot be the changelog: %w", r.cfg.Changelog, err)
+	}
+	return true, nil
 }
 
 // adoptLabel returns the label to write on a changelog whose first is found.
@@ -121,7 +126,7 @@ func (r *Relay) writeLabel(ctx context.Context) error {
 		return err
 	}
 	acked := time.Now()
-	stored, err := r.readChangelog(ctx, 0, span{label.Offset, label.Offset + 1})
+	stored, err := r.readChangelog(ctx, 0, span{start: label.Offset, end: label.Offset + 1})
 	if err == nil && stored == nil {
 		err = errors.New("the record is not where the broker put it")
 	}

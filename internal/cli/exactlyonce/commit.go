@@ -22,7 +22,7 @@ const maxTransactionRecords = 1 << 20
 // transaction is what the next commit will hold.
 type transaction struct {
 	producer producer
-	offsets  map[int32]int64
+	offsets  map[int32]kgo.EpochOffset
 	ids      map[int32][]diskwindow.Fingerprint
 	logged   map[int32]*kgo.Record // each shard's last record in the changelog
 	records  int
@@ -31,7 +31,7 @@ type transaction struct {
 }
 
 func newTransaction(p producer) *transaction {
-	return &transaction{producer: p, offsets: map[int32]int64{}, ids: map[int32][]diskwindow.Fingerprint{}, logged: map[int32]*kgo.Record{}}
+	return &transaction{producer: p, offsets: map[int32]kgo.EpochOffset{}, ids: map[int32][]diskwindow.Fingerprint{}, logged: map[int32]*kgo.Record{}}
 }
 
 func (tx *transaction) add(c *chunk) {
@@ -114,9 +114,9 @@ func (w *writer) commitOffsets(ctx context.Context, tx *transaction) error {
 	request.TransactionalID, request.ProducerID, request.ProducerEpoch = w.id, tx.producer.id, tx.producer.epoch
 	request.Group, request.Generation, request.MemberID, request.InstanceID = w.group, w.generation, w.memberID, &w.relay.instance
 	request.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: w.input}}
-	for partition, offset := range tx.offsets {
+	for partition, next := range tx.offsets {
 		p := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.Metadata = partition, offset, new(w.starts[partition].metadata)
+		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = partition, next.Offset, next.Epoch, new(w.starts[partition].metadata)
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions, p)
 	}
 	_, err := ask(ctx, func() (none struct{}, err error) {

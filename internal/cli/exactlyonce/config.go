@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -30,7 +31,8 @@ type Config struct {
 	Replicas        int16             // of the relay's own topics; 0 leaves it to the brokers
 	TakeOver        bool              // the changelog may be that of another group or source
 	StateDir        string
-	ByID            bool // shard by ID, not by partition
+	FS              vfs.FS // nil for the operating system's
+	ByID            bool   // shard by ID, not by partition
 	TTL             time.Duration
 	CommitInterval  time.Duration
 

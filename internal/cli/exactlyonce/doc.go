@@ -9,8 +9,8 @@
 //     (writer.commit).
 //  2. The offsets are committed in the group's generation in which the term began, so a replica
 //     that has lost a shard commits nothing (writer.commitOffsets).
-//  3. A term fetches stable offsets, and then reads the changelog to its end, before it decides
-//     anything. That waits out the open transaction of an earlier owner (term.run, term.restore).
+//  3. A term fetches stable offsets, and then reads the changelog up to a record of its own, before
+//     it decides anything. That waits out the open transaction of an earlier owner (term.run, term.restore).
 //  4. The folder takes committed IDs only, with the changelog's offset, so it is always a prefix
 //     of the changelog (shard.store).
 //  5. Any fault ends the term, and with it all that was in flight. The next term learns from the

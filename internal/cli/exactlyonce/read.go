@@ -17,7 +17,7 @@ type chunk struct {
 	partition int32
 	events    []event                  // to write
 	ids       []diskwindow.Fingerprint // of those events
-	next      int64                    // the offset that follows, or 0 if no record was taken
+	next      kgo.EpochOffset          // the offset that follows, or 0 if no record was taken
 	tally     tally
 }
 
@@ -68,7 +68,7 @@ func (t *term) siftAll(fetches kgo.Fetches) ([]*chunk, error) {
 		tasks.Go(func() error { return t.sift(c, read) })
 	}
 	err := tasks.Wait()
-	return slices.DeleteFunc(chunks, func(c *chunk) bool { return c.next == 0 }), err
+	return slices.DeleteFunc(chunks, func(c *chunk) bool { return c.next.Offset == 0 }), err
 }
 
 // sift fills the chunk, up to a record that stops the relay.
@@ -82,11 +82,11 @@ func (t *term) sift(c *chunk, records []*kgo.Record) (stopped error) {
 			}
 			c.events = append(c.events, e)
 		}
-		c.next = read.Offset + 1
+		c.next = kgo.EpochOffset{Epoch: read.LeaderEpoch, Offset: read.Offset + 1}
 	}
 	if t.dedupes {
 		if err := c.dropDuplicates(t.shards[c.partition]); err != nil {
-			c.next = 0
+			c.next.Offset = 0
 			return err
 		}
 	}

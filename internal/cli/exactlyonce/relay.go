@@ -63,7 +63,7 @@ func (r *Relay) open(ctx context.Context) (err error) {
 	}
 
 	tag := fmt.Sprintf("cluster %s, changelog %s (%s), ID shards %d", r.cluster, r.cfg.Changelog, r.topics.changelog.ID, r.label.IDShards)
-	folder, err := diskwindow.Open(diskwindow.Config{Dir: r.cfg.StateDir, Tag: tag, TTL: r.cfg.TTL, Logger: r.cfg.Logger})
+	folder, err := diskwindow.Open(diskwindow.Config{Dir: r.cfg.StateDir, FS: r.cfg.FS, Tag: tag, TTL: r.cfg.TTL, Logger: r.cfg.Logger})
 	if err != nil {
 		return err
 	}

@@ -73,10 +73,15 @@ func transactionVersions(ctx context.Context, client *kgo.Client) (*kversion.Ver
 }
 
 // span is the offsets that a partition holds. The end counts open transactions too.
-type span struct{ start, end int64 }
+type span struct {
+	start, end int64
+	epoch      int32 // of the leader that said so, or -1
+}
+
+// What ListOffsets takes in place of a timestamp.
+const earliest, latest = -2, -1
 
 func listSpans(ctx context.Context, client *kgo.Client, topic string, partitions []int32) (map[int32]span, error) {
-	const earliest, latest = -2, -1
 	starts, err := listOffsets(ctx, client, topic, partitions, earliest)
 	if err != nil {
 		return nil, err
@@ -87,13 +92,13 @@ func listSpans(ctx context.Context, client *kgo.Client, topic string, partitions
 	}
 	spans := map[int32]span{}
 	for _, partition := range partitions {
-		spans[partition] = span{starts[partition], ends[partition]}
+		spans[partition] = span{starts[partition].Offset, ends[partition].Offset, ends[partition].Epoch}
 	}
 	return spans, nil
 }
 
-func listOffsets(ctx context.Context, client *kgo.Client, topic string, partitions []int32, at int64) (map[int32]int64, error) {
-	offsets, err := ask(ctx, func() (map[int32]int64, error) {
+func listOffsets(ctx context.Context, client *kgo.Client, topic string, partitions []int32, at int64) (map[int32]kgo.EpochOffset, error) {
+	offsets, err := ask(ctx, func() (map[int32]kgo.EpochOffset, error) {
 		request := kmsg.NewPtrListOffsetsRequest()
 		request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
 		for _, partition := range partitions {
@@ -105,13 +110,13 @@ func listOffsets(ctx context.Context, client *kgo.Client, topic string, partitio
 		if err != nil {
 			return nil, err
 		}
-		offsets := map[int32]int64{}
+		offsets := map[int32]kgo.EpochOffset{}
 		for _, t := range response.Topics {
 			for _, p := range t.Partitions {
 				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 					return nil, err
 				}
-				offsets[p.Partition] = p.Offset
+				offsets[p.Partition] = kgo.EpochOffset{Epoch: p.LeaderEpoch, Offset: p.Offset}
 			}
 		}
 		if len(offsets) != len(partitions) {
@@ -128,6 +133,7 @@ func listOffsets(ctx context.Context, client *kgo.Client, topic string, partitio
 // commit is what a group has stored for a partition. Its offset is -1 if that is nothing.
 type commit struct {
 	offset   int64
+	epoch    int32 // of the leader that took the record before it, or -1
 	metadata *string
 }
 
@@ -150,7 +156,7 @@ func stableCommits(ctx context.Context, client *kgo.Client, group, topic string,
 				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
 					return nil, err
 				}
-				commits[p.Partition] = commit{p.Offset, p.Metadata}
+				commits[p.Partition] = commit{p.Offset, p.LeaderEpoch, p.Metadata}
 			}
 		}
 		if len(commits) != len(partitions) {
@@ -165,11 +171,11 @@ func stableCommits(ctx context.Context, client *kgo.Client, group, topic string,
 }
 
 // deleteBefore deletes each partition's records below an offset.
-func deleteBefore(ctx context.Context, client *kgo.Client, topic string, offsets map[int32]int64) error {
+func deleteBefore(ctx context.Context, client *kgo.Client, topic string, offsets map[int32]kgo.EpochOffset) error {
 	request := kmsg.NewPtrDeleteRecordsRequest()
 	request.Topics = []kmsg.DeleteRecordsRequestTopic{{Topic: topic}}
-	for partition, offset := range offsets {
-		request.Topics[0].Partitions = append(request.Topics[0].Partitions, kmsg.DeleteRecordsRequestTopicPartition{Partition: partition, Offset: offset})
+	for partition, next := range offsets {
+		request.Topics[0].Partitions = append(request.Topics[0].Partitions, kmsg.DeleteRecordsRequestTopicPartition{Partition: partition, Offset: next.Offset})
 	}
 	response, err := request.RequestWith(ctx, client)
 	if err != nil {

@@ -31,59 +31,65 @@ type restoration struct {
 
 // restore starts each partition as soon as its shard is whole, so that a large one holds up no other.
 func (t *term) restore(ctx context.Context) error {
-	r := &restoration{term: t, left: map[int32]span{}}
-	if t.dedupes {
-		t.state.Store(StateRestoring)
-		defer t.relay.counts.restoreLag.Store(0)
-		if err := r.plan(ctx); err != nil {
-			return err
-		}
-	}
-	for _, partition := range t.partitions {
-		if _, behind := r.left[partition]; !behind {
+	if !t.dedupes {
+		for _, partition := range t.partitions {
 			t.startReading(partition)
 		}
+		t.state.Store(StateRunning)
+		return nil
 	}
-	if len(r.left) > 0 {
-		if err := r.run(ctx); err != nil {
-			return err
-		}
+	t.state.Store(StateRestoring)
+	defer t.relay.counts.restoreLag.Store(0)
+	client, err := t.newReader(ctx)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	r := &restoration{term: t, client: client, left: map[int32]span{}}
+	if err := r.plan(ctx); err != nil {
+		return err
+	}
+	if err := r.run(ctx); err != nil {
+		return err
 	}
 	t.state.Store(StateRunning)
 	return nil
 }
 
-// plan finds what each shard lacks. The offsets are stable by now, so every record that will ever
-// be committed by an earlier owner lies below the end.
+// plan finds what each shard lacks: all up to a label that it writes now. The offsets are stable, so
+// every record that an earlier owner will ever commit lies below that. An end offset would not do,
+// since a leader that was deposed during a pause still gives its old one.
 func (r *restoration) plan(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, r.relay.cfg.Timeout)
 	defer cancel()
-	spans, err := listSpans(ctx, r.reader, r.relay.cfg.Changelog, r.partitions)
+	starts, err := listOffsets(ctx, r.client, r.relay.cfg.Changelog, r.partitions, earliest)
 	if err != nil {
 		return err
 	}
-	for partition, holds := range spans {
-		s := r.shards[partition]
-		if next := s.disk.Next(); next > holds.end {
-			r.log.Warn().Int32("shard", partition).Int64("folder", next).Int64("changelog", holds.end).
+	var labels []*kgo.Record
+	for _, partition := range r.partitions {
+		labels = append(labels, r.relay.changelogRecord(partition, nil))
+	}
+	if err := r.client.ProduceSync(ctx, labels...).FirstErr(); err != nil {
+		return fmt.Errorf("write to the changelog %q: %w", r.relay.cfg.Changelog, err)
+	}
+	for _, label := range labels {
+		s := r.shards[label.Partition]
+		if next := s.disk.Next(); next > label.Offset {
+			r.log.Warn().Int32("shard", label.Partition).Int64("folder", next).Int64("changelog", label.Offset).
 				Msg("the folder is ahead of the changelog, which has lost records; restoring the shard anew")
 			if err := s.checked(s.disk.Reset()); err != nil {
 				return err
 			}
 		}
-		if lacks := (span{max(s.disk.Next(), holds.start), holds.end}); lacks.start < lacks.end {
-			r.left[partition] = lacks
-			r.progress.Total += lacks.end - lacks.start
-		}
+		lacks := span{start: max(s.disk.Next(), starts[label.Partition].Offset), end: label.Offset + 1}
+		r.left[label.Partition] = lacks
+		r.progress.Total += lacks.end - lacks.start
 	}
 	return nil
 }
 
-func (r *restoration) run(ctx context.Context) (err error) {
-	if r.client, err = r.newReader(ctx); err != nil {
-		return err
-	}
-	defer r.client.Close()
+func (r *restoration) run(ctx context.Context) error {
 	from := map[int32]kgo.Offset{}
 	for partition, lacks := range r.left {
 		from[partition] = kgo.NewOffset().At(lacks.start)
@@ -131,7 +137,7 @@ func (r *restoration) apply(read *kgo.Record) error {
 	}
 	r.progress.IDs += int64(len(ids))
 	r.progress.Read += min(next, lacks.end) - lacks.start
-	r.left[read.Partition] = span{next, lacks.end}
+	r.left[read.Partition] = span{start: next, end: lacks.end}
 	if next >= lacks.end {
 		delete(r.left, read.Partition)
 		r.client.PauseFetchPartitions(map[string][]int32{read.Topic: {read.Partition}})

@@ -71,7 +71,9 @@ func checkRoutes(routes mirror.Topic, shards int32) error {
 	return nil
 }
 
-func compacted(config map[string]string) bool { return strings.Contains(config["cleanup.policy"], "compact") }
+func compacted(config map[string]string) bool {
+	return strings.Contains(config["cleanup.policy"], "compact")
+}
 
 // limitOf gives math.MaxInt64 for a limit that is off or not shown.
 func limitOf(config map[string]string, name string) int64 {

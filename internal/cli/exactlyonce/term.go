@@ -39,8 +39,8 @@ type term struct {
 	starts map[int32]start
 
 	mu        sync.Mutex
-	passed    map[int32]int64 // the offsets committed since the last trim
-	committed bool            // anything at all
+	passed    map[int32]kgo.EpochOffset // the offsets committed since the last trim
+	committed bool                      // anything at all
 }
 
 // run returns nil only once stop has ended.
@@ -114,6 +114,7 @@ func (t *term) newReader(ctx context.Context) (*kgo.Client, error) {
 	return t.relay.cfg.Clients.Open(
 		kgo.WithContext(ctx), kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(fetchBytes/2), kgo.MetadataMaxAge(t.relay.cfg.Tuning.MetadataPeriod),
+		kgo.DisableIdempotentWrite(), // it writes only labels, and a second one does no harm
 	)
 }
 
@@ -140,7 +141,10 @@ func (t *term) findStarts(ctx context.Context) (map[int32]start, error) {
 	origin := commitmeta.Origin{ClusterID: t.relay.cluster, TopicID: t.inputLayout().id}
 	starts := map[int32]start{}
 	for _, partition := range t.partitions {
-		from := chooseStart(commits[partition], origin, spans[partition])
+		from, err := chooseStart(commits[partition], origin, spans[partition])
+		if err != nil {
+			return nil, fmt.Errorf("%q partition %d: %w", t.input, partition, err)
+		}
 		if from.warning != "" {
 			t.relay.counts.outrun.Add(from.missed)
 			t.log.Warn().Str("topic", t.input).Int32("partition", partition).Msg(from.warning)
@@ -152,7 +156,8 @@ func (t *term) findStarts(ctx context.Context) (map[int32]start, error) {
 
 // startReading lets a partition's records in.
 func (t *term) startReading(partition int32) {
-	t.reader.AddConsumePartitions(map[string]map[int32]kgo.Offset{t.input: {partition: kgo.NewOffset().At(t.starts[partition].offset)}})
+	from := t.starts[partition]
+	t.reader.AddConsumePartitions(map[string]map[int32]kgo.Offset{t.input: {partition: kgo.NewOffset().At(from.offset).WithEpoch(from.epoch)}})
 }
 
 // watch ends the term when a topic changes, and meanwhile trims the routed records.
@@ -190,11 +195,11 @@ func (t *term) trim(ctx context.Context) {
 }
 
 // notePassed takes the offsets of a commit.
-func (t *term) notePassed(offsets map[int32]int64) {
+func (t *term) notePassed(offsets map[int32]kgo.EpochOffset) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.committed = true; t.passed == nil {
-		t.passed = map[int32]int64{}
+		t.passed = map[int32]kgo.EpochOffset{}
 	}
 	maps.Copy(t.passed, offsets)
 }
