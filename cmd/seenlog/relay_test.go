@@ -43,6 +43,17 @@ func TestRelayCopiesUntilItIsStopped(t *testing.T) {
 	}
 }
 
+func TestRelayCopiesExactlyOnce(t *testing.T) {
+	t.Parallel()
+	once := []string{"--exactly-once", "--state-dir", t.TempDir()}
+	_, got := relayAll(t, recordtest.Events(0, "a", "b", "a"), once...)
+	got.expectFailure(t, exitOK, "copied 2 records, dropped 1 duplicate\n")
+	_, got = relayAll(t, recordtest.Events(0, "a"), once...)
+	got.expectFailure(t, exitFailed, "not this relay's folder")
+	_, got = relayAll(t, recordtest.Events(0, "a"), "--exactly-once", "--state-dir", t.TempDir(), "--id-header=id", "--require-id")
+	got.expectFailure(t, exitBadInput, `no header "id"`)
+}
+
 func TestRelayJoinsThePartsInTheOrderOfTheirFlags(t *testing.T) {
 	t.Parallel()
 	event := func(source string) *kafka.Message {
@@ -69,6 +80,7 @@ func TestRelayRefusesBadFlagsBeforeItConnects(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer taken.Close()
+	const once = "--from a --to b --group g --exactly-once --state-dir d "
 	for flags, message := range map[string]string{
 		"--from a --to a --group g":                                   "three different topics",
 		"--from a --to seen --group g":                                "three different topics",
@@ -77,6 +89,14 @@ func TestRelayRefusesBadFlagsBeforeItConnects(t *testing.T) {
 		"--from a --to b --group g --id-field=a..b":                   "--id-field",
 		"--from a --to b --group g --dead-letter d":                   "give both",
 		"--from a --to b --group g --require-id --dead-letter a":      "a topic of its own",
+		"--from a --to b --group g --state-dir d":                     "needs --exactly-once",
+		"--from a --to b --group g --exactly-once":                    "needs --state-dir",
+		once + "--capacity 5":                                         "is for a repository",
+		once + "--scope s":                                            "has no scopes",
+		once + "--ttl 1ms":                                            "at least 1s",
+		once + "--commit-interval 16s":                                "half of transaction.timeout.ms",
+		once + "--shard-by id --to seen-by-id":                        "can have no other use",
+		once + "-X session.timeout.ms=soon":                           "session.timeout.ms",
 		"--from a --to b":                                             "--group",
 		"--from a --to b --group g --listen 9464":                     "--listen",
 		"--from a --to b --group g --listen " + taken.Addr().String(): "in use",

@@ -8,6 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/internal/testing/conformance"
 	"github.com/seenlog/seenlog/kafkatest"
 	"github.com/seenlog/seenlog/repository"
@@ -35,6 +38,19 @@ func TestReleaseReadsWhatTodayWrites(t *testing.T) {
 			"seenlog contains "+strings.Join(ids, " ")+`; seenlog stats --json | grep -oE '"(cache_size|records_skipped)":[^,]*'`)
 		if got != want {
 			t.Errorf("the release printed %q, want %q", got, want)
+		}
+	})
+
+	t.Run("a relay's changelog is refused", func(t *testing.T) {
+		broker := kafkatest.New(t)
+		check(t, broker.CreateTopic(stateTopic, 1))
+		client, err := kgo.NewClient(kgo.SeedBrokers(broker.Brokers()...))
+		check(t, err)
+		defer client.Close()
+		label := kgo.RecordHeader{Key: record.HeaderName, Value: record.Label{Group: "g", Source: "in"}.Header()}
+		check(t, client.ProduceSync(t.Context(), &kgo.Record{Topic: stateTopic, Headers: []kgo.RecordHeader{label}}).FirstErr())
+		if got := newShell(t, release, broker.Brokers()...).must(t, "seenlog add a 2>&1; echo $?"); !strings.Contains(got, "newer") || !strings.HasSuffix(got, "\n3\n") {
+			t.Errorf("the release printed %q", got)
 		}
 	})
 

@@ -2,12 +2,10 @@ package record
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
 	"math"
-	"os"
 	"reflect"
 	"testing"
 	"time"
@@ -26,12 +24,8 @@ type goldenAttachments struct {
 }
 
 // testdata/attachments-v1.json is stored state, and is never regenerated.
-func readGoldenAttachments(t testing.TB) (goldens []goldenAttachments) {
-	file, err := os.ReadFile("testdata/attachments-v1.json")
-	if err = errors.Join(err, json.Unmarshal(file, &goldens)); err != nil || len(goldens) == 0 {
-		t.Fatalf("no golden headers: %v", err)
-	}
-	return goldens
+func readGoldenAttachments(t testing.TB) []goldenAttachments {
+	return readGoldens[goldenAttachments](t, "attachments-v1.json")
 }
 
 func plainRecord(action Action, ids int) Record {
