@@ -24,8 +24,8 @@ type Route struct {
 
 // Shard says which of so many shards has the ID.
 func (r Route) Shard(shards int32) int32 {
-	// From the last bytes, as the folder spreads a shard's IDs by the first.
-	return int32(binary.BigEndian.Uint32(r.Fingerprint[FingerprintSize-4:]) % uint32(shards))
+	// The folder spreads a shard's IDs by all the other bytes.
+	return int32(binary.BigEndian.Uint32(r.Fingerprint[4:]) % uint32(shards))
 }
 
 // Header returns the value of the header named RouteName.

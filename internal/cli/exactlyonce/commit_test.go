@@ -97,17 +97,17 @@ func TestReplicasShareTheShardsAndHandThemOver(t *testing.T) {
 			}
 			first := start()
 			j.write(0, "a")
-			j.write(1, "b")
-			j.expect("a", "b")
+			j.write(1, "d") // hashed to the other shard
+			j.expect("a", "d")
 
 			second := start()
 			faketest.Eventually(t, "a shard for each", func() bool { return first.Stats().IDs == 1 && second.Stats().IDs == 1 })
 			j.write(0, "a c")
-			j.expect("a c", "b")
+			j.expect("a c", "d")
 			first.stop()
 			j.write(0, "c a")
-			j.write(1, "b d")
-			j.expect("a c", "b d")
+			j.write(1, "d e")
+			j.expect("a c", "d e")
 		})
 	}
 }

@@ -74,6 +74,9 @@ func (r *Relay) open(ctx context.Context) (err error) {
 
 // Run copies until ctx ends, and then commits what is in flight. It waits out any fault that may pass.
 func (r *Relay) Run(ctx context.Context) error {
+	if err := r.window.folder.Expire(r.clock.earliest()); err != nil { // first, as it may make room on a full disk
+		return err
+	}
 	tasks, ctx := errgroup.WithContext(ctx)
 	for _, s := range r.stages {
 		tasks.Go(func() error { return s.run(ctx) })
