@@ -11,7 +11,7 @@ PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 RELEASE ?= f33c99f
 
 MODULES := . integration bench
-WITHOUT_CGO := ./cmd/seenlog ./repository ./broadcast ./franz ./eventid ./metrics ./kafkatest ./inbox/... ./examples/franz ./idempotency
+WITHOUT_CGO := ./cmd/seenlog ./repository ./broadcast ./franz ./eventid ./metrics ./kafkatest ./inbox/... ./examples/franz ./idempotency ./health
 RELEASE_DIR := $(CURDIR)/.cache/release-$(RELEASE)
 # Most tests wait more than they compute, so more run at once than a small machine has cores.
 PARALLEL ?= 4
