@@ -83,6 +83,49 @@ func TestExpiryMakesRoomOnAFullDisk(t *testing.T) {
 	expect(t, s, ids(100, 200), true)
 }
 
+// Such an expiry deletes tables before it can write the manifest.
+func TestLookupDuringExpiryOnAFullDiskFindsNoDamage(t *testing.T) {
+	t.Parallel()
+	disk, table := filled(t)
+	var s *Shard
+	lookups := 0
+	_, s = open(t, config(intercept(disk, func(op errorfs.Op) error {
+		if op.Kind != errorfs.OpCreate || s == nil {
+			return nil
+		}
+		if _, err := disk.Stat(s.dir.join(table)); err == nil {
+			return errNoSpace
+		}
+		lookups++
+		expect(t, s, ids(0, 200), false)
+		return nil
+	})))
+	check(t, s.Expire(epoch.Add(2*ttl)))
+	if lookups != 1 {
+		t.Errorf("%d lookups between the deletion and the manifest", lookups)
+	}
+}
+
+func TestLookupDuringResetFindsNoDamage(t *testing.T) {
+	t.Parallel()
+	disk, table := filled(t)
+	var s *Shard
+	lookups := 0
+	_, s = open(t, config(intercept(disk, func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpRemove && path.Base(op.Path) == table {
+			check(t, disk.Remove(op.Path))
+			lookups++
+			expect(t, s, ids(0, 200), false)
+			return dir{disk, "/state/shard-0"}.replace(table, nil) // for Reset to remove
+		}
+		return nil
+	})))
+	check(t, s.Reset())
+	if lookups != 1 {
+		t.Errorf("%d lookups after the deletion", lookups)
+	}
+}
+
 // filled returns a disk whose shard 0 holds ids(0, 200), and its table's name.
 func filled(t *testing.T) (*vfs.MemFS, string) {
 	disk := vfs.NewCrashableMem()

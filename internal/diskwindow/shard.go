@@ -145,11 +145,11 @@ func (s *Shard) Expire(now time.Time) error {
 		return nil
 	}
 	m := s.saved.without(expired)
+	s.publish(m, func() {}) // first, as writeExpiry may delete the files
+	release(expired)
 	if err := s.dir.writeExpiry(m, expired); err != nil {
 		return s.fail(err)
 	}
-	s.publish(m, func() {})
-	release(expired)
 	return s.fail(s.dir.remove(expired))
 }
 
@@ -160,9 +160,8 @@ func (s *Shard) Reset() error {
 	if err := s.stop(false); errors.Is(err, errClosed) {
 		return err
 	}
-	err := s.dir.wipe()
-	s.drop(err)
-	return err
+	s.drop(nil) // first, or a lookup would take the missing files for damage
+	return s.fail(s.dir.wipe())
 }
 
 // Close saves what is in memory, so that the shard opens with the same Next.

@@ -14,6 +14,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
+// These are part of the format, as are the filter's sizes.
 const (
 	idsPerPage      = 128 // on average
 	filterChunkSize = 32 << 10
