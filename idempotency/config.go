@@ -22,7 +22,8 @@ const (
 // Config configures the middleware. Scope is required; other zero values are defaults.
 type Config struct {
 	// Scope names the caller, such as by its account. Callers of different names share no keys. The name
-	// is stored only within a hash. An error gives 400, with its text. See [ScopeHeader] and [NoScope].
+	// is stored only within a hash. An error gives 400, with its text. It must not read the body.
+	// See [ScopeHeader] and [NoScope].
 	Scope func(*http.Request) (string, error)
 	// RequireKey answers a POST or PATCH that has no key with 400. By default it passes through.
 	RequireKey bool

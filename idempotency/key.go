@@ -1,7 +1,6 @@
 package idempotency
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -10,18 +9,10 @@ import (
 )
 
 const (
-	keyHeader    = "Idempotency-Key"
-	maxKeyLength = 255
+	keyHeader      = "Idempotency-Key"
+	replayedHeader = "Idempotent-Replayed"
+	maxKeyLength   = 255
 )
-
-type keyInContext struct{}
-
-// Key returns the key, without quotes, under which the middleware is running a
-// handler. ok is false for a request that passed through unguarded.
-func Key(ctx context.Context) (key string, ok bool) {
-	key, ok = ctx.Value(keyInContext{}).(string)
-	return key, ok
-}
 
 // parseKey takes a structured-field string (RFC 9651), or the same text bare, as most clients send it.
 func parseKey(values []string) (key string, ok bool) {

@@ -86,6 +86,13 @@ type exchange struct {
 }
 
 func (e *exchange) serve(next http.Handler) Outcome {
+	if refusal := e.identify(); refusal != nil {
+		return refusal.send(e.w)
+	}
+	if outer := runOf(e.r.Context()); outer != nil && outer.id == e.id {
+		next.ServeHTTP(e.w, e.r) // it is wrapped twice, and would find its own lease
+		return Passed
+	}
 	if refusal := e.admit(); refusal != nil {
 		return refusal.send(e.w)
 	}
@@ -113,8 +120,8 @@ func (e *exchange) serve(next http.Handler) Outcome {
 	return e.fail(err)
 }
 
-// admit reads the request, and makes room for its response: once the handler has run, it is too late to refuse.
-func (e *exchange) admit() (refusal *refusal) {
+// identify reads the key and the caller.
+func (e *exchange) identify() *refusal {
 	keys := e.r.Header[keyHeader]
 	if len(keys) == 0 {
 		return keyMissing
@@ -128,10 +135,23 @@ func (e *exchange) admit() (refusal *refusal) {
 		return scopeMissing(err)
 	}
 	e.key, e.scope, e.id = key, scope, storedID(key, scope)
-	if e.body, refusal = e.share.readBody(e.w, e.r, e.cfg.MaxRequestSize); refusal == nil && !e.share.grow(e.store.MaxResultSize()) {
+	return nil
+}
+
+// admit reads the body, and makes room for the response: once the handler has run, it is too late to refuse.
+func (e *exchange) admit() (refusal *refusal) {
+	if e.body, refusal = e.share.readBody(e.w, e.r, e.cfg.MaxRequestSize); refusal != nil {
+		return refusal
+	}
+	// The handler would still find a form that was parsed before, but the digest would not cover it.
+	if len(e.body) == 0 && (e.r.ContentLength > 0 || len(e.r.PostForm) > 0 || e.r.MultipartForm != nil) {
+		e.outageLog.Error().Msg("a request's body was read before the middleware got it; Scope and outer handlers must leave it, or put it back")
+		return bodyConsumed
+	}
+	if !e.share.grow(e.store.MaxResultSize()) {
 		return overloaded
 	}
-	return refusal
+	return nil
 }
 
 func (e *exchange) replay(stored []byte) Outcome {
@@ -143,7 +163,8 @@ func (e *exchange) replay(stored []byte) Outcome {
 		return e.fail(err)
 	}
 	e.share.shrinkTo(len(e.body) + len(stored))
-	e.w.Header().Set("Idempotent-Replayed", "true")
+	response.header.Del(replayedHeader) // a service that knows the header may have said false
+	e.w.Header().Set(replayedHeader, "true")
 	response.send(e.w)
 	return Replayed
 }

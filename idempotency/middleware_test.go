@@ -209,6 +209,34 @@ func TestWhatIsGuarded(t *testing.T) {
 	s.expect(s.send(t.Context(), "GET", "/", nil), 200, "false")
 }
 
+// Without the body, a payment of another amount would be taken for a retry.
+func TestABodyThatWasReadBeforeIsRefused(t *testing.T) {
+	byForm := func(r *http.Request) (string, error) { return r.FormValue("account"), nil }
+	s := serve(t, idempotency.Config{Scope: byForm}, echo)
+	const form = "account=a&amount=5"
+	for _, body := range []io.Reader{strings.NewReader(form), io.MultiReader(strings.NewReader(form))} {
+		got := s.send(t.Context(), "POST", "/pay", body, "Idempotency-Key", "k", "Content-Type", "application/x-www-form-urlencoded")
+		s.expectProblem(got, 500, "body_consumed")
+	}
+	s.expect(s.send(t.Context(), "POST", "/pay?account=a", nil, "Idempotency-Key", "k"), 201, " at ")
+	s.expectOutcomes(1, outcomes{idempotency.Invalid: 2, idempotency.Stored: 1})
+}
+
+// The inner guard must not find the outer one's lease, and have its 409 stored. Another key is still guarded.
+func TestAHandlerThatIsWrappedTwiceRunsOnce(t *testing.T) {
+	var s *service
+	s = serve(t, idempotency.Config{}, func(w http.ResponseWriter, r *http.Request) {
+		if part := r.Header.Get("Part"); part != "" {
+			r.Header.Set("Idempotency-Key", part)
+		}
+		s.Wrap(http.HandlerFunc(echo)).ServeHTTP(w, r)
+	})
+	first := s.post("k", "5")
+	s.expect(first, 201, "5 at ")
+	s.expectReplay(s.post("k", "5"), first)
+	s.expect(s.post("batch", "5", "Part", "k"), 201, first.body)
+}
+
 func TestCallersShareNoKeys(t *testing.T) {
 	s := serve(t, idempotency.Config{Scope: idempotency.ScopeHeader("authorization")}, echo)
 	first := s.post("k", "5", "Authorization", "one")

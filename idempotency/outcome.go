@@ -12,7 +12,7 @@ type Outcome string
 
 // The handler ran.
 const (
-	// Passed means that the request was not guarded: it had no key, or another method.
+	// Passed means that the request was not guarded: it had no key or another method, or an outer Wrap holds its key.
 	Passed Outcome = "passed"
 	// Stored means that retries get this response.
 	Stored Outcome = "stored"
@@ -36,7 +36,7 @@ const (
 	Conflict Outcome = "conflict"
 	// Gone is a 410: the key's request has run, and its response is not to be had.
 	Gone Outcome = "gone"
-	// Invalid is a 400, 408 or 413, for the key, the scope or the body.
+	// Invalid is a 400, 408 or 413, for the key, the scope or the body, or a 500 for a body that an outer handler has read.
 	Invalid Outcome = "invalid"
 	// Unavailable is a 503: the repository failed, the memory for bodies is used up, or the middleware is shut down.
 	Unavailable Outcome = "unavailable"
@@ -63,6 +63,7 @@ var (
 	keyMalformed   = refuse(Invalid, http.StatusBadRequest, "key_malformed", "give one Idempotency-Key of 1 to 255 printable ASCII characters, bare or in quotes")
 	bodyUnreadable = refuse(Invalid, http.StatusBadRequest, "body_unreadable", "the body is cut short or badly framed")
 	bodyTooSlow    = refuse(Invalid, http.StatusRequestTimeout, "body_too_slow", "the body did not arrive in time")
+	bodyConsumed   = refuse(Invalid, http.StatusInternalServerError, "body_consumed", "the server read the body before it checked the key, and did not run the request")
 	inProgress     = refuse(InProgress, http.StatusConflict, "in_progress", "a request with this key is still running; try again")
 	keyReused      = refuse(Conflict, http.StatusUnprocessableEntity, "key_reused", "this key was used with another method, path, query or body")
 	responseGone   = refuse(Gone, http.StatusGone, "response_gone", "a request with this key has run, but its response was not kept; it will not run again")

@@ -17,6 +17,8 @@ type recorder struct {
 	ctx    context.Context // the handler's
 	client http.ResponseWriter
 	limit  int
+	// isCredential finds further fields that must not be stored.
+	isCredential func(name string, values []string) bool
 
 	live http.Header // the handler's to change
 	response
@@ -28,8 +30,8 @@ type recorder struct {
 	spilled   bool
 }
 
-func newRecorder(ctx context.Context, client http.ResponseWriter, limit int) *recorder {
-	return &recorder{ctx: ctx, client: client, limit: limit, live: http.Header{}}
+func newRecorder(ctx context.Context, client http.ResponseWriter, limit int, isCredential func(string, []string) bool) *recorder {
+	return &recorder{ctx: ctx, client: client, limit: limit, isCredential: isCredential, live: http.Header{}}
 }
 
 func (r *recorder) Header() http.Header { return r.live }
@@ -50,7 +52,7 @@ func (r *recorder) WriteHeader(status int) {
 		switch name = http.CanonicalHeaderKey(name); {
 		case name == "Content-Type" && len(values) == 0:
 			r.header.Set(name, "")
-		case name == "Set-Cookie", name == "Date":
+		case name == "Set-Cookie", name == "Date", r.isCredential(name, values):
 			r.private[name] = append(r.private[name], values...)
 		case len(values) > 0 && isStorable(name) && !slices.Contains(hopByHop, name) && !slices.Contains(r.announced, name):
 			r.header[name] = append(r.header[name], values...)
@@ -105,7 +107,7 @@ func (r *recorder) finish() (whole bool) {
 	r.trailer = http.Header{}
 	for name, values := range r.live {
 		name, late := strings.CutPrefix(name, http.TrailerPrefix)
-		if name = http.CanonicalHeaderKey(name); (late || slices.Contains(r.announced, name)) && isStorable(name) {
+		if name = http.CanonicalHeaderKey(name); (late || slices.Contains(r.announced, name)) && isStorable(name) && !r.isCredential(name, values) {
 			r.trailer[name] = values
 		}
 	}

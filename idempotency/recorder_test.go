@@ -1,6 +1,7 @@
 package idempotency_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/seenlog/seenlog/idempotency"
+	"github.com/seenlog/seenlog/repository"
 )
 
 func TestWhichHeadersAreReplayed(t *testing.T) {
@@ -40,6 +42,32 @@ func TestWhichHeadersAreReplayed(t *testing.T) {
 	replay.header.Del("Date")
 	if got := fmt.Sprint(replay.header, replay.trailer); got != "map[Idempotent-Replayed:[true] Link:[</b> </a>]] map[Checksum:[7] Unannounced:[8]]" {
 		t.Errorf("the replay has %s", got)
+	}
+}
+
+func TestACredentialInAResponsesHeadersIsNotStored(t *testing.T) {
+	s := serve(t, idempotency.Config{Scope: idempotency.ScopeHeader("Api-Key")}, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Api-Key", r.Header.Get("Api-Key"))
+		w.Header().Set("Authorization", "a new secret")
+		w.Header().Set("Request-Id", r.Header.Get("Request-Id"))
+		w.WriteHeader(http.StatusCreated)
+		w.Header().Set(http.TrailerPrefix+"Api-Key", r.Header.Get("Api-Key"))
+	})
+	if first := s.post("k", "", "Api-Key", "secret", "Request-Id", "7"); strings.Count(fmt.Sprint(first.header), "secret") != 2 {
+		t.Errorf("the first client got %v", first.header)
+	}
+	s.observed(1)
+	stored, _, err := s.repo.DoResult(t.Context(), s.id, repository.ResultOptions{}, func(context.Context) ([]byte, error) { return nil, nil })
+	if err != nil || strings.Contains(string(stored), "secret") || !strings.Contains(string(stored), "Request-Id: 7") {
+		t.Errorf("the store has %q, %v", stored, err)
+	}
+}
+
+func TestAReplayIsMarkedWhateverTheServiceSaid(t *testing.T) {
+	s := serve(t, idempotency.Config{}, func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Idempotent-Replayed", "false") })
+	s.post("k", "")
+	if got := s.post("k", "").header["Idempotent-Replayed"]; !slices.Equal(got, []string{"true"}) {
+		t.Errorf("the replay's mark is %q", got)
 	}
 }
 

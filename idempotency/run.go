@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"runtime/debug"
+	"slices"
 
 	"github.com/seenlog/seenlog/repository"
 )
@@ -24,11 +25,12 @@ type firstRun struct {
 }
 
 // run is the work under the key's lease. It does not panic, as that would release a key whose work may be done.
-func (e *exchange) run(ctx context.Context, next http.Handler) (first firstRun) {
-	ctx, cancel := context.WithTimeout(context.WithValue(ctx, keyInContext{}, e.key), e.cfg.Timeout)
+func (e *exchange) run(lease context.Context, next http.Handler) (first firstRun) {
+	timed, cancel := context.WithTimeout(lease, e.cfg.Timeout)
 	defer cancel()
+	ctx := &runContext{Context: timed, lease: lease, key: e.key, id: e.id}
 	limit := e.store.MaxResultSize()
-	first.recorder = newRecorder(ctx, e.w, limit)
+	first.recorder = newRecorder(ctx, e.w, limit, e.isCredential)
 	defer func() {
 		if value := recover(); value != nil {
 			e.abort(&first, value)
@@ -60,6 +62,11 @@ func (e *exchange) forHandler(ctx context.Context) *http.Request {
 	r.Header.Set("Accept-Encoding", "identity")
 	r.Header.Del("Expect") // reading the body has met it
 	return r
+}
+
+// isCredential finds the fields of a response that give out a token, or echo the header by which the caller is known.
+func (e *exchange) isCredential(name string, values []string) bool {
+	return name == "Authorization" || e.scope != "" && slices.Contains(values, e.scope) && slices.Contains(e.r.Header[name], e.scope)
 }
 
 // abort puts a problem in the place of an unfinished response.
