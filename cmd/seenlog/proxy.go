@@ -29,6 +29,7 @@ type proxyCmd struct {
 
 	UpstreamTimeout time.Duration `default:"60s" help:"How long the service may take; after that, the outcome is stored as unknown."`
 	ClientTimeout   time.Duration `default:"30s" help:"How long a client may take to send a request, or to take a part of the response."`
+	MaxConnections  int           `default:"10000" help:"How many clients may be connected; further ones wait."`
 	proxySizeFlags
 
 	topicFlags
@@ -90,9 +91,11 @@ func (c *proxyCmd) proxyConfig() (proxy.Config, error) {
 		err = usageErrorf("--release-status takes statuses from 300 to 599")
 	case c.UpstreamTimeout <= 0 || c.ClientTimeout <= 0:
 		err = usageErrorf("--upstream-timeout and --client-timeout must be above zero")
+	case c.MaxConnections < 1:
+		err = usageErrorf("--max-connections must be at least 1")
 	}
 	return proxy.Config{
-		Upstream: upstream, ScopeHeader: c.ScopeHeader, RequireKey: c.RequireKey, ReleaseStatuses: c.ReleaseStatus,
+		Upstream: upstream, ScopeHeader: c.ScopeHeader, RequireKey: c.RequireKey, ReleaseStatuses: c.ReleaseStatus, MaxConnections: c.MaxConnections,
 		MaxRequestSize: c.MaxRequestKiB << 10, MaxBuffered: c.BufferMiB << 20, UpstreamTimeout: c.UpstreamTimeout, ClientTimeout: c.ClientTimeout,
 	}, err
 }

@@ -25,6 +25,7 @@ func TestProxyRefusesBadFlagsBeforeItConnects(t *testing.T) {
 		"--no-scope-header --release-status 429,200":          "--release-status",
 		"--no-scope-header --upstream-timeout 0":              "above zero",
 		"--no-scope-header --max-response-kib 961":            "--max-response-kib",
+		"--no-scope-header --max-connections 0":               "--max-connections",
 		"--no-scope-header --cache-mib 0":                     "--cache-mib",
 		"--no-scope-header --buffer-mib 1":                    "at least one request",
 		"--no-scope-header --capacity 0":                      "--capacity",

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -27,8 +28,9 @@ func (p *Proxy) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // forward is the handler within the middleware.
 func (p *Proxy) forward(w http.ResponseWriter, r *http.Request) {
 	_, guarded := idempotency.Key(r.Context())
-	if deliveryOf(r).once = guarded; guarded {
-		// Not even a lost lease ends the call: hanging up would undo nothing, and lose the answer.
+	if guarded {
+		deliveryOf(r).lease = r.Context()
+		// Once the request has left, not even a lost lease ends the call: hanging up would undo nothing, and lose the answer.
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(r.Context()), p.cfg.UpstreamTimeout)
 		defer cancel()
 		r = r.WithContext(ctx)
@@ -54,7 +56,7 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 			r.Out.Header[name] = values
 		}
 	}
-	if deliveryOf(r.In).once && r.Out.Body != nil {
+	if deliveryOf(r.In).guarded() && r.Out.Body != nil {
 		r.Out.Body = r.In.Body // unwrapped, it is known to be in memory, and leaves in one packet with the headers
 	}
 }
@@ -62,18 +64,18 @@ func (p *Proxy) rewrite(r *httputil.ProxyRequest) {
 // explain answers in the place of an upstream that did not.
 func explain(w http.ResponseWriter, r *http.Request, err error) {
 	d := deliveryOf(r)
-	d.err = err
+	d.err = cmp.Or(d.err, err)
 	answer := problem.Problem{
 		Status: http.StatusBadGateway, Code: problem.OutcomeUnknown,
 		Detail: "the service gave no answer, and may have carried out the request",
 	}
-	if d.once {
+	if d.guarded() {
 		answer.Detail += "; it will not be sent again under this key"
 	}
 	if netErr, ok := errors.AsType[net.Error](err); ok && netErr.Timeout() {
 		answer.Status = http.StatusGatewayTimeout
 	}
-	if !d.connected.Load() {
+	if !d.sent() {
 		answer = problem.Problem{
 			Status: http.StatusServiceUnavailable, Code: "upstream_unreachable", Transient: true,
 			Detail: "the service could not be reached, so the request was not sent; try again",
@@ -85,7 +87,7 @@ func explain(w http.ResponseWriter, r *http.Request, err error) {
 // stores goes by the status only where the upstream chose it.
 func (p *Proxy) stores(r *http.Request, status int) bool {
 	if d := deliveryOf(r); d.err != nil {
-		return d.connected.Load()
+		return d.sent()
 	}
 	return !slices.Contains(p.cfg.ReleaseStatuses, status)
 }

@@ -35,11 +35,11 @@ func (p *Proxy) observe(r *http.Request, id string, outcome idempotency.Outcome)
 	switch d := deliveryOf(r); {
 	case outcome == idempotency.Aborted:
 		outcome = unknown // which the middleware has logged
-	case d.err == nil, !d.once && r.Context().Err() != nil: // an unguarded call ends with its client
-	case !d.connected.Load():
+	case d.err == nil, !d.guarded() && r.Context().Err() != nil: // an unguarded call ends with its client
+	case !d.sent():
 		outcome = unreachable
-		p.outageLog.Warn().Err(d.err).Msg("the upstream cannot be reached")
-	case !d.once:
+		p.outageLog.Warn().Err(d.err).Msg("a request could not be sent to the upstream")
+	case !d.guarded():
 		p.outageLog.Warn().Err(d.err).Msg("the upstream did not answer an unguarded request")
 	default:
 		if outcome == idempotency.Stored {

@@ -25,7 +25,7 @@ const (
 	clientIdleTimeout = 2 * time.Minute
 )
 
-// Config configures a proxy. The timeouts are required.
+// Config configures a proxy. MaxConnections and the timeouts are required.
 type Config struct {
 	Upstream *url.URL
 	// ScopeHeader tells callers apart. If it is empty, they all share their keys.
@@ -34,6 +34,8 @@ type Config struct {
 	// ReleaseStatuses are those with which the upstream says that it did nothing.
 	ReleaseStatuses             []int
 	MaxRequestSize, MaxBuffered int
+	// MaxConnections bounds those of clients, and so those to the upstream that are in use.
+	MaxConnections int
 	// UpstreamTimeout bounds the whole of a guarded call, and any other until its response starts.
 	UpstreamTimeout time.Duration
 	// ClientTimeout bounds the reading of a request, and each write of its response.
@@ -85,7 +87,7 @@ func (p *Proxy) Serve(ctx context.Context, listener net.Listener) error {
 		ReadHeaderTimeout: min(headerTimeout, p.cfg.ClientTimeout), ReadTimeout: p.cfg.ClientTimeout, IdleTimeout: clientIdleTimeout,
 	}
 	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(impatientListener{listener, p.cfg.ClientTimeout}) }()
+	go func() { failed <- server.Serve(newClientListener(listener, p.cfg.MaxConnections, p.cfg.ClientTimeout)) }()
 	var err error
 	select {
 	case <-ctx.Done():

@@ -31,6 +31,7 @@ type bed struct {
 	*testing.T
 	*Proxy
 	repo     *repository.Repository
+	store    repository.ResultStore
 	addr     string
 	upstream *httptest.Server
 	calls    atomic.Int64
@@ -68,14 +69,15 @@ func newBed(t *testing.T, upstream http.HandlerFunc, changes ...func(*bed, *Conf
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { b.repo.Close() })
+	b.store = b.repo
 	cfg := Config{
 		Upstream: &url.URL{Scheme: "http", Host: b.upstream.Listener.Addr().String()}, ScopeHeader: "authorization",
-		UpstreamTimeout: faketest.Patience, ClientTimeout: faketest.Patience, Logger: zerolog.New(&b.log),
+		MaxConnections: 100, UpstreamTimeout: faketest.Patience, ClientTimeout: faketest.Patience, Logger: zerolog.New(&b.log),
 	}
 	for _, change := range changes {
 		change(b, &cfg)
 	}
-	if b.Proxy, err = New(b.repo, cfg); err != nil {
+	if b.Proxy, err = New(b.store, cfg); err != nil {
 		t.Fatal(err)
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
@@ -283,6 +285,83 @@ func TestARequestThatWasNotSentReleasesItsKey(t *testing.T) {
 	b.awaitOutcome("unreachable", 1)
 }
 
+// net/http takes either header for leave to send a request again, whatever its method.
+func TestTheProxyRepeatsNoUnguardedWrite(t *testing.T) {
+	for line, header := range map[string]string{"POST /capture": "X-Idempotency-Key: k\r\n", "DELETE /charge": guarded} {
+		b := newBed(t, func(w http.ResponseWriter, r *http.Request) {
+			if r.Method != http.MethodGet {
+				hangUp(w, r)
+			}
+		})
+		b.expect(b.start("GET /warm", "", ""), 200, "")
+		b.expect(b.start(line, header, ""), 502, "outcome_unknown")
+		b.expectCalls(2)
+	}
+}
+
+// afterFirstDial calls then with the first connection to the upstream, before it is used.
+func (b *bed) afterFirstDial(then func(net.Conn)) {
+	var first sync.Once
+	dial := b.transport.DialContext
+	b.transport.DialContext = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, network, addr)
+		if err == nil {
+			first.Do(func() { then(conn) })
+		}
+		return conn, err
+	}
+}
+
+func TestAConnectionThatTookNoByteReleasesTheKey(t *testing.T) {
+	b := newBed(t, describe)
+	b.afterFirstDial(func(conn net.Conn) { _ = conn.SetWriteDeadline(time.Unix(1, 0)) })
+	b.expect(b.start("POST /pay", guarded, "5"), 503, "upstream_unreachable")
+	b.expect(b.start("POST /pay", guarded, "5"), 200, "POST /pay")
+	b.expectCalls(1)
+}
+
+// A losingStore ends its work's context, as a lost lease does, when lose is called.
+type losingStore struct {
+	repository.ResultStore
+	lose *atomic.Pointer[context.CancelCauseFunc]
+}
+
+func (s losingStore) DoResult(ctx context.Context, id string, opts repository.ResultOptions, fn func(context.Context) ([]byte, error)) ([]byte, bool, error) {
+	return s.ResultStore.DoResult(ctx, id, opts, func(ctx context.Context) ([]byte, error) {
+		ctx, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		s.lose.Store(&cancel)
+		return fn(ctx)
+	})
+}
+
+// Another replica may have the key by then. Once the request has left, only its answer can help.
+func TestALostLeaseStopsARequestOnlyBeforeItIsSent(t *testing.T) {
+	for _, scheme := range []string{"http", "https"} {
+		var lose atomic.Pointer[context.CancelCauseFunc]
+		loseLease := func() { (*lose.Load())(repository.ErrLeaseLost) }
+		b := newBed(t, func(w http.ResponseWriter, r *http.Request) {
+			loseLease()
+			describe(w, r)
+		}, func(b *bed, cfg *Config) {
+			if b.store = (losingStore{b.repo, &lose}); scheme == "https" {
+				b.upstream = httptest.NewTLSServer(b.upstream.Config.Handler)
+				t.Cleanup(b.upstream.Close)
+				cfg.Upstream, _ = ParseUpstream(b.upstream.URL)
+			}
+		})
+		b.transport.TLSClientConfig = b.upstream.Client().Transport.(*http.Transport).TLSClientConfig
+		b.afterFirstDial(func(net.Conn) { loseLease() })
+		b.expect(b.start("POST /pay", guarded, "5"), 503, "upstream_unreachable")
+		b.expect(b.start("POST /pay", guarded, "5"), 200, "POST /pay")
+		b.expectCalls(1)
+		b.awaitOutcome("unreachable", 1)
+		if !strings.Contains(b.log.String(), repository.ErrLeaseLost.Error()) {
+			t.Errorf("the log lacks the cause: %s", &b.log)
+		}
+	}
+}
+
 func TestAnUntrustedCertificateSendsNothing(t *testing.T) {
 	secured := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the request was sent") }))
 	defer secured.Close()
@@ -335,7 +414,7 @@ func TestTheDrainWaitsForWorkWhoseClientHasGone(t *testing.T) {
 	close(proceed)
 	_ = b.stop() // the bed checks it
 
-	successor := newBed(t, describe, func(next *bed, _ *Config) { next.repo.Close(); next.repo = b.repo })
+	successor := newBed(t, describe, func(next *bed, _ *Config) { next.store = b.repo })
 	successor.expect(successor.start("POST /pay", guarded, ""), 200, "context: <nil>")
 }
 
@@ -371,6 +450,23 @@ func TestSlowClientsAreDropped(t *testing.T) {
 	b.expect(body, 408, "body_too_slow")
 	b.awaitOutcome("passed", 1)
 	b.expectCalls(1)
+}
+
+func TestAClientBeyondTheLimitWaitsForAPlace(t *testing.T) {
+	b := newBed(t, describe, func(_ *bed, cfg *Config) { cfg.MaxConnections = 1 })
+	first := b.start("GET /first", "", "")
+	b.expect(first, 200, "/first")
+	second := b.start("GET /second", "", "")
+	for range 20 {
+		fmt.Fprint(first, "GET /again HTTP/1.1\r\nHost: api.test\r\n\r\n")
+		b.expect(first, 200, "/again")
+	}
+	b.expectCalls(21)
+	first.Close()
+	b.expect(second, 200, "/second")
+	if err := b.stop(); err != nil { // while no place is free
+		t.Error(err)
+	}
 }
 
 func TestParseUpstream(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
 	"sync/atomic"
 	"time"
@@ -21,8 +20,6 @@ const (
 	maxHeaderBytes      = 64 << 10
 )
 
-var errNotResent = errors.New("the connection closed before an answer came")
-
 // ParseUpstream takes a scheme and a host, and nothing else. Its errors do not repeat the text, which may hold a password.
 func ParseUpstream(text string) (*url.URL, error) {
 	u, err := url.Parse(text)
@@ -35,30 +32,6 @@ func ParseUpstream(text string) (*url.URL, error) {
 	return &url.URL{Scheme: u.Scheme, Host: u.Host}, nil
 }
 
-// A delivery follows one request on its way to the upstream.
-type delivery struct {
-	// connected is set before the first byte is written. Until then, the request was certainly not sent.
-	connected atomic.Bool
-	// once forbids a second attempt.
-	once bool
-	// err is why the upstream gave no answer.
-	err error
-}
-
-type deliveryInContext struct{}
-
-func deliveryOf(r *http.Request) *delivery {
-	d, _ := r.Context().Value(deliveryInContext{}).(*delivery)
-	return d
-}
-
-// follow returns a context in which the transport reports to d.
-func (d *delivery) follow(ctx context.Context) context.Context {
-	return httptrace.WithClientTrace(context.WithValue(ctx, deliveryInContext{}, d), &httptrace.ClientTrace{
-		GotConn: func(httptrace.GotConnInfo) { d.connected.Store(true) },
-	})
-}
-
 // newTransport speaks only HTTP/1.1, since HTTP/2 has retries of its own.
 func newTransport(timeout time.Duration) *http.Transport {
 	var protocols http.Protocols
@@ -66,7 +39,7 @@ func newTransport(timeout time.Duration) *http.Transport {
 	return &http.Transport{
 		Proxy:                  directAndOnce,
 		Protocols:              &protocols,
-		DialContext:            (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		DialContext:            dial,
 		TLSHandshakeTimeout:    connectTimeout,
 		ResponseHeaderTimeout:  timeout,
 		ExpectContinueTimeout:  time.Second,
@@ -77,14 +50,25 @@ func newTransport(timeout time.Duration) *http.Transport {
 	}
 }
 
-// directAndOnce chooses no proxy, whatever the environment says, and stops a second attempt.
-//
-// When a reused connection breaks, net/http sends a request with an Idempotency-Key again, trusting
-// the server to notice. The upstream is the one server that cannot. No setting turns that off, but
-// this function is asked before each attempt.
-func directAndOnce(r *http.Request) (*url.URL, error) {
-	if d := deliveryOf(r); d.once && d.connected.Load() {
-		return nil, errNotResent
+func dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	conn, err := (&net.Dialer{Timeout: connectTimeout}).DialContext(ctx, network, addr)
+	if err != nil {
+		return nil, err
 	}
-	return nil, nil
+	return &meteredConn{halfCloser: halfCloser{conn}}, nil
+}
+
+// A meteredConn counts the writes that have sent a byte, or still may.
+type meteredConn struct {
+	halfCloser
+	writes atomic.Int64
+}
+
+func (c *meteredConn) Write(data []byte) (int, error) {
+	c.writes.Add(1)
+	n, err := c.Conn.Write(data)
+	if n == 0 {
+		c.writes.Add(-1)
+	}
+	return n, err
 }
