@@ -118,6 +118,22 @@ func TestNoCopyOvertakesARefusedOne(t *testing.T) {
 	}
 }
 
+// The relay has not seen the new limit, and the broker has not seen the producer, so it checks no sequence.
+func TestNoCopyOvertakesAFirstOneThatIsRefusedUnforeseen(t *testing.T) {
+	inEachMode(t, func(c *copying) {
+		c.createSource(2, nil)
+		c.write(kgo.NoCompression(), &kgo.Record{Partition: 1})
+		relay := c.start(c.smallBatches()...)
+		c.awaitCopies(relay)
+		c.alter(c.to, map[string]string{"max.message.bytes": "100000"})
+		c.write(kgo.NoCompression(), append(noisyRecords(1, 200_000), noisyRecords(400, 100)...)...)
+		c.awaitExit(relay, 3, "max.message.bytes")
+		if got := c.read(c.to); len(got) != 1 {
+			c.Errorf("the target has %d records:\n%.500s", len(got), show(got))
+		}
+	})
+}
+
 func TestCopiesToAPoorerTargetGetOneWarningForEachSetting(t *testing.T) {
 	inEachMode(t, func(c *copying) {
 		c.createSource(1, map[string]string{"retention.ms": "-1", "max.message.bytes": "2000000"})

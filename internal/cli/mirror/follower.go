@@ -13,8 +13,8 @@ import (
 
 // follower is a topic that the relay writes, and that keeps up with the source.
 //
-// Only what once matched the source is changed, and only while nobody else has changed it since:
-// any other value is somebody's choice, and gets a warning.
+// Only a value that once matched the source, or that came with a topic of our making, is changed, and
+// only while nobody else has changed it since. Any other is somebody's choice, and gets a warning.
 type follower struct {
 	Topic
 	admin Admin
@@ -54,6 +54,11 @@ func (f *follower) open(ctx context.Context, source Topic) (err error) {
 		f.log.Warn().Strs("settings", refused).Msg("the brokers refused these settings for the new topic, which has their defaults instead")
 	}
 	f.Topic, err = await(ctx, f.admin, f.Name, exists)
+	for key, value := range f.Config {
+		if wanted[key] == "" { // a default, which nobody chose
+			f.matched[key] = value
+		}
+	}
 	return err
 }
 
@@ -103,6 +108,9 @@ func (f *follower) followSettings(ctx context.Context, source Topic) error {
 		}
 	}
 	for _, short := range shortfalls(needs, f.Config) {
+		if short.key == maxMessageBytes && f.MaxBytes() >= source.MaxBytes() {
+			continue // a dead letter leaves out the headers that do not fit
+		}
 		f.warnOnce(short.key, f.Config[short.key], needs[short.key]).Err(refused).Str("has", short.key+"="+f.Config[short.key]).
 			Msgf("the topic %s; set %s=%s on it", short.effect, short.key, needs[short.key])
 	}
