@@ -145,6 +145,7 @@ func TestDoctorOnThreeBrokers(t *testing.T) {
 	wantTroubles(t, diagnose(t, two, servers))
 	wantTroubles(t, diagnose(t, one, servers), "warning min-isr")
 	wantTroubles(t, diagnose(t, three, servers), "warning min-isr")
+	wantTroubles(t, diagnose(t, topicName(t), servers, "--exactly-once", "--group=relay"))
 
 	if err := cluster.Nodes()[2].Stop(); err != nil {
 		t.Fatal(err)
@@ -165,12 +166,7 @@ func TestDoctorFindsMissingRights(t *testing.T) {
 		for _, operation := range operations {
 			rights = append(rights, topicRight(operation, topic))
 		}
-		user := b.userWith(t, rights...)
-		args := []string{"--brokers", user.addr}
-		for name, value := range user.settings {
-			args = append(args, "-X", fmt.Sprint(name, "=", value))
-		}
-		return args
+		return loginFlags(b.userWith(t, rights...))
 	}
 	const read, write, describe = kafka.ACLOperationRead, kafka.ACLOperationWrite, kafka.ACLOperationDescribeConfigs
 
@@ -199,4 +195,13 @@ func TestDoctorFindsMissingRights(t *testing.T) {
 			t.Errorf("%s with Read alone: %v: %s", args[0], err, output)
 		}
 	}
+	t.Run("of an exactly-once relay", b.testDoctorFindsTransactionalRights)
+}
+
+func loginFlags(user login) []string {
+	args := []string{"--brokers", user.addr}
+	for name, value := range user.settings {
+		args = append(args, "-X", fmt.Sprint(name, "=", value))
+	}
+	return args
 }

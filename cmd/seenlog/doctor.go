@@ -14,6 +14,9 @@ import (
 type doctorCmd struct {
 	JSON   bool          `help:"Print one JSON object."`
 	Window time.Duration `env:"SEENLOG_WINDOW" placeholder:"DURATION" help:"How late a duplicate can arrive, such as 24h; a shorter window is a fault."`
+
+	ExactlyOnce bool   `help:"Check what relay --exactly-once needs instead; --topic names its changelog."`
+	Group       string `placeholder:"GROUP" help:"With --exactly-once, the relay's group, after which its transactional IDs are named."`
 	topicFlags
 	scopeFlags
 	windowFlags
@@ -23,9 +26,12 @@ type doctorCmd struct {
 func (*doctorCmd) Help() string {
 	return `Checks reachability, rights, cleanup policy, compaction lag, retention, replication, the window, and whether consumer groups share their IDs, and gives the fix for each finding. It changes nothing. Run it with the replicas' credentials, --capacity, --ttl and any -X max.poll.interval.ms. Exits with 1 if it finds a fault; warnings alone give 0.
 
-Example:
+With --exactly-once it checks the brokers' version, transactions, the rights on them and on the group, and the changelog, which need not exist yet.
 
-	seenlog doctor -b localhost:9092 -t seen-orders --capacity 5000000 --ttl 24h --window 12h`
+Examples:
+
+	seenlog doctor -b localhost:9092 -t seen-orders --capacity 5000000 --ttl 24h --window 12h
+	seenlog doctor -b localhost:9092 -t orders-changelog --exactly-once --group orders-relay`
 }
 
 func (c *doctorCmd) Run(ctx context.Context, con *console) error {
@@ -33,19 +39,11 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 	if err != nil {
 		return err
 	}
-	setup, err := c.setup(merged)
-	if err != nil {
-		return err
+	examine := c.examineStateTopic
+	if c.ExactlyOnce {
+		examine = c.examineRelay
 	}
-	conn, err := c.connectionWith(con, merged)
-	if err != nil {
-		return err
-	}
-	cfg, err := c.configWith(conn, c.windowFlags)
-	if err != nil {
-		return err
-	}
-	report, err := doctor.Examine(ctx, existingTopic(cfg), setup)
+	report, err := examine(ctx, con, merged)
 	if err != nil {
 		return err
 	}
@@ -53,6 +51,25 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 		return err
 	}
 	return errAnswerIsNo
+}
+
+func (c *doctorCmd) examineStateTopic(ctx context.Context, con *console, merged kafkaProperties) (doctor.Report, error) {
+	if c.Group != "" {
+		return doctor.Report{}, usageErrorf("--group goes with --exactly-once")
+	}
+	setup, err := c.setup(merged)
+	if err != nil {
+		return doctor.Report{}, err
+	}
+	conn, err := c.connectionWith(con, merged)
+	if err != nil {
+		return doctor.Report{}, err
+	}
+	cfg, err := c.configWith(conn, c.windowFlags)
+	if err != nil {
+		return doctor.Report{}, err
+	}
+	return doctor.Examine(ctx, existingTopic(cfg), setup)
 }
 
 // setup takes max.poll.interval.ms out of the properties: it describes the consumers, not doctor's own client.

@@ -37,6 +37,27 @@ func TestDoctorExitsWithOneOnlyForAFault(t *testing.T) {
 	want(exitNo, "fault    reachability", "--timeout=300ms")
 }
 
+func TestDoctorForAnExactlyOnceRelay(t *testing.T) {
+	t.Parallel()
+	topic := newStateTopic(t)
+	want := func(code int, part string, args ...string) {
+		t.Helper()
+		topic.run(t, "doctor", append(args, "--exactly-once")...).expectPart(t, code, part)
+	}
+	want(exitOK, "the changelog does not exist yet")
+	want(exitOK, "gave a producer ID to seenlog-orders-", "--group=orders")
+	want(exitNo, "the TTL of 168h0m0s is less than the window", "--window=200h")
+	want(exitUsage, "milliseconds", "-X", "transaction.timeout.ms=30s")
+	topic.run(t, "doctor", "--group=orders").expectPart(t, exitUsage, "--exactly-once")
+	topic.run(t, "add", "-q", "a").expect(t, exitOK, "")
+	want(exitNo, "other records than a changelog's")
+
+	stopped := kafkatest.New(t)
+	topic = stateTopic{"-b", stopped.Brokers()[0], "-t", "seen"}
+	stopped.Close()
+	want(exitNo, "fault    reachability", "--timeout=300ms")
+}
+
 func TestAlertsNameRealMetrics(t *testing.T) {
 	descriptions := make(chan *prometheus.Desc, 100)
 	metrics.NewRepositoryCollector(&repository.Repository{}, nil).Describe(descriptions)

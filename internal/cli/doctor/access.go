@@ -7,7 +7,19 @@ import (
 
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/internal/driver"
+	"github.com/seenlog/seenlog/internal/record"
 )
+
+const reachEveryBroker = "check that every broker is up, and that its advertised.listeners can be reached from here"
+
+func (e *exam) checkReachable(err error, debugFlags string) bool {
+	if err != nil {
+		e.add("reachability", Fault, err.Error(), "correct --brokers and the security properties; "+debugFlags+" shows each step")
+		return false
+	}
+	e.ok("reachability", "the cluster answers")
+	return true
+}
 
 // checkTopic reports whether the topic is there to be examined.
 func (e *exam) checkTopic(found driver.Description) bool {
@@ -45,17 +57,22 @@ func (e *exam) checkRights(granted *driver.Rights) {
 
 func (e *exam) checkReadFailure(err error) {
 	switch {
+	case errors.Is(err, record.ErrChangelog):
+		e.add("records", Fault, "the topic is the changelog of an exactly-once relay, not a state topic", "to check it as one, add --exactly-once")
 	case errors.Is(err, broadcast.ErrNewerFormat):
 		e.add("records", Fault, err.Error(), "upgrade seenlog on every replica")
 	case errors.Is(err, driver.ErrUnauthorized):
 		e.add("rights", Fault, err.Error(), e.grant("Read"))
 	default:
-		e.add("reachability", Fault, "the topic cannot be read: "+err.Error(),
-			"check that every broker is up, and that its advertised.listeners can be reached from here")
+		e.add("reachability", Fault, "the topic cannot be read: "+err.Error(), reachEveryBroker)
 	}
 }
 
 func (e *exam) grant(operations ...string) string {
-	return fmt.Sprintf("kafka-acls.sh --bootstrap-server %s --add --allow-principal User:NAME --topic %s --operation %s",
-		strings.Join(e.cfg.Brokers, ","), e.cfg.Topic, strings.Join(operations, " --operation "))
+	return e.grantOn("--topic "+e.cfg.Topic, operations...)
+}
+
+func (e *exam) grantOn(resource string, operations ...string) string {
+	return fmt.Sprintf("kafka-acls.sh --bootstrap-server %s --add --allow-principal User:NAME %s --operation %s",
+		strings.Join(e.cfg.Brokers, ","), resource, strings.Join(operations, " --operation "))
 }

@@ -1,4 +1,5 @@
-// Package doctor checks how a state topic is set up, and says how to fix it.
+// Package doctor checks how a state topic, or a cluster for an exactly-once relay, is set up, and
+// says how to fix it.
 //
 // [Examine] asks the cluster, and only reads: it creates no topic and writes no
 // record. The rules that judge the answers do no I/O.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/internal/cli/inspect"
+	"github.com/seenlog/seenlog/internal/record"
 )
 
 // Level is how a check came out.
@@ -68,12 +69,7 @@ func Examine(ctx context.Context, cfg broadcast.Config, setup Setup) (Report, er
 
 func (e *exam) run(ctx context.Context) {
 	found, err := broadcast.Describe(ctx, e.cfg)
-	if err != nil {
-		e.add("reachability", Fault, err.Error(), "correct --brokers and the security properties; --log-level=debug -X debug=broker,security shows each step")
-		return
-	}
-	e.ok("reachability", "the cluster answers")
-	if !e.checkTopic(found) {
+	if !e.checkReachable(err, "--log-level=debug -X debug=broker,security") || !e.checkTopic(found) {
 		return
 	}
 	e.checkRights(found.Rights)
@@ -81,6 +77,9 @@ func (e *exam) run(ctx context.Context) {
 	led := !slices.ContainsFunc(found.Partitions, leaderless)
 
 	err = inspect.WithTopic(ctx, e.cfg, func(topic *broadcast.Topic) error {
+		if readable && led && !topic.Settings().Compacted() && isChangelog(ctx, topic) {
+			return record.ErrChangelog
+		}
 		e.checkSettings(topic.Settings())
 		e.checkReplication(found.Partitions, topic.Settings())
 		if !readable || !led {

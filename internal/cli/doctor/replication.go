@@ -24,11 +24,16 @@ func leaderless(p driver.Partition) bool {
 	return p.Leader < 0
 }
 
-func (e *exam) checkReplication(partitions []driver.Partition, settings broadcast.Settings) {
-	replicas, inSync := math.MaxInt, math.MaxInt
+func fewestReplicas(partitions []driver.Partition) (replicas, inSync int) {
+	replicas, inSync = math.MaxInt, math.MaxInt
 	for _, p := range partitions {
 		replicas, inSync = min(replicas, len(p.Replicas)), min(inSync, len(p.ISR))
 	}
+	return replicas, inSync
+}
+
+func (e *exam) checkReplication(partitions []driver.Partition, settings broadcast.Settings) {
+	replicas, inSync := fewestReplicas(partitions)
 	lagging := slices.IndexFunc(partitions, func(p driver.Partition) bool { return len(p.ISR) < len(p.Replicas) })
 	switch offline := slices.IndexFunc(partitions, leaderless); {
 	case offline >= 0:

@@ -79,7 +79,9 @@ func (e *exam) retentionSetting() string {
 	return fmt.Sprintf("retention.ms=%d", max(usualRetention, e.setup.TTL, e.setup.Window).Milliseconds())
 }
 
-func (e *exam) alter(settings string) string {
+func (e *exam) alter(settings string) string { return e.alterTopic(e.cfg.Topic, settings) }
+
+func (e *exam) alterTopic(topic, settings string) string {
 	return fmt.Sprintf("kafka-configs.sh --bootstrap-server %s --alter --entity-type topics --entity-name %s --add-config '%s'",
-		strings.Join(e.cfg.Brokers, ","), e.cfg.Topic, settings)
+		strings.Join(e.cfg.Brokers, ","), topic, settings)
 }
