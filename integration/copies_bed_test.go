@@ -26,10 +26,18 @@ import (
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
 )
 
+type relayMode string
+
+const (
+	atLeastOnce     relayMode = "at-least-once"
+	onceByPartition relayMode = "by-partition"
+	onceByID        relayMode = "by-id"
+)
+
 // copying is a source, a target, and relays of one mode between them.
 type copying struct {
 	*testing.T
-	exactlyOnce            bool
+	mode                   relayMode
 	from, to, group, state string
 	stateDir               string
 
@@ -40,12 +48,16 @@ type copying struct {
 }
 
 func inEachMode(t *testing.T, test func(*copying)) {
+	inModes(t, []relayMode{atLeastOnce, onceByPartition, onceByID}, test)
+}
+
+func inModes(t *testing.T, modes []relayMode, test func(*copying)) {
 	t.Parallel()
-	for mode, exactlyOnce := range map[string]bool{"at-least-once": false} {
-		t.Run(mode, func(t *testing.T) {
+	for _, mode := range modes {
+		t.Run(string(mode), func(t *testing.T) {
 			t.Parallel()
 			c := &copying{
-				T: t, exactlyOnce: exactlyOnce, to: topicName(t), group: topicName(t), state: topicName(t), stateDir: t.TempDir(),
+				T: t, mode: mode, to: topicName(t), group: topicName(t), state: topicName(t), stateDir: t.TempDir(),
 				records: recordtest.New(t, brokers(t)),
 			}
 			c.client = c.connect()
@@ -154,6 +166,8 @@ func show(records []*kgo.Record) string {
 	return text.String()
 }
 
+func sortLines(text string) string { return strings.Join(slices.Sorted(strings.Lines(text)), "") }
+
 // copier is a running relay.
 type copier struct {
 	*exec.Cmd
@@ -163,8 +177,8 @@ type copier struct {
 
 func (c *copying) start(flags ...string) *copier {
 	args := append([]string{"relay", "--from", c.from, "--to", c.to, "--group", c.group, "-X", "heartbeat.interval.ms=100"}, flags...)
-	if c.exactlyOnce {
-		args = append(args, "--exactly-once", "--state-dir", c.stateDir)
+	if c.mode != atLeastOnce {
+		args = append(args, "--exactly-once", "--state-dir", c.stateDir, "--shard-by", strings.TrimPrefix(string(c.mode), "by-"))
 	}
 	relay := &copier{Cmd: cliCommand(c.Context(), c.T, c.state, args...), log: &recordtest.Log{}, ended: make(chan struct{})}
 	relay.Stderr = relay.log
@@ -173,12 +187,15 @@ func (c *copying) start(flags ...string) *copier {
 		defer close(relay.ended)
 		_ = relay.Wait() // the tests look at its exit code
 	}()
-	c.Cleanup(func() { <-relay.ended }) // the test's context has killed it, unless it ended before
+	c.Cleanup(func() {
+		<-relay.ended // the test's context has killed it, unless it ended before
+		c.Logf("the relay said:\n%s", relay.log)
+	})
 	return relay
 }
 
 func (c *copying) smallBatches() []string {
-	if c.exactlyOnce {
+	if c.mode != atLeastOnce {
 		return nil
 	}
 	return []string{"-X", "batch.num.messages=5"}
@@ -203,13 +220,17 @@ func (c *copying) awaitCopies(relay *copier) {
 	for partition, end := range ends {
 		eventually(c.T, "the last commit", func() bool { return relay.hasEnded() || c.records.Committed(c.group, c.from, int(partition)) == end })
 	}
+	var copies []*kgo.Record
+	eventually(c.T, "the copies", func() bool { copies = c.read(c.to); return relay.hasEnded() || len(copies) >= len(c.want) })
 	if relay.hasEnded() {
-		c.Fatalf("the relay ended:\n%s", relay.log)
+		c.Fatal("the relay ended")
 	}
-	var got []*kgo.Record
-	eventually(c.T, "the copies", func() bool { got = c.read(c.to); return len(got) >= len(c.want) })
-	if show(got) != show(c.want) {
-		c.Fatalf("the target holds\n%.3000s\nwant\n%.3000s", show(got), show(c.want))
+	got, want := show(copies), show(c.want)
+	if c.mode == onceByID && len(ends) > 1 { // one partition makes one shard, which keeps the order
+		got, want = sortLines(got), sortLines(want)
+	}
+	if got != want {
+		c.Fatalf("the target holds\n%.3000s\nwant\n%.3000s", got, want)
 	}
 }
 
@@ -223,6 +244,6 @@ func (c *copying) awaitExit(relay *copier, code int, saying string) {
 	c.Helper()
 	eventually(c.T, "the relay to end", relay.hasEnded)
 	if relay.ProcessState.ExitCode() != code || relay.log.Count(saying) == 0 {
-		c.Fatalf("the relay ended with %v, want code %d and %q:\n%s", relay.ProcessState, code, saying, relay.log)
+		c.Fatalf("the relay ended with %v, want code %d and %q", relay.ProcessState, code, saying)
 	}
 }

@@ -55,7 +55,7 @@ func TestCopiesKeepUnusualTimestampsOrSayWhichChanged(t *testing.T) {
 		}
 		c.want[6].Timestamp = time.UnixMilli(year2262)
 		summary := "1 timestamp changed"
-		if !c.exactlyOnce {
+		if c.mode == atLeastOnce {
 			c.want[1].Timestamp, summary = time.UnixMilli(1), "2 timestamps changed"
 		}
 		relay := c.start()
@@ -120,7 +120,8 @@ func TestNoCopyOvertakesARefusedOne(t *testing.T) {
 
 // The relay has not seen the new limit, and the broker has not seen the producer, so it checks no sequence.
 func TestNoCopyOvertakesAFirstOneThatIsRefusedUnforeseen(t *testing.T) {
-	inEachMode(t, func(c *copying) {
+	// By ID, the two shards keep no order between them.
+	inModes(t, []relayMode{atLeastOnce, onceByPartition}, func(c *copying) {
 		c.createSource(2, nil)
 		c.write(kgo.NoCompression(), &kgo.Record{Partition: 1})
 		relay := c.start(c.smallBatches()...)
