@@ -67,8 +67,8 @@ type Writer struct {
 	close func() error
 }
 
-// OpenWriter opens a new producer, fitted to the topic's settings as they are now. If the broker
-// withholds those, each refusal for size halves the limit.
+// OpenWriter opens a new producer, fitted to the topic's settings as they are now. Each refusal
+// for size that those do not explain halves the limit.
 //
 // onAcks, unless nil, gets the acknowledgements, in order within each partition, on one
 // goroutine. Those under way at a failure may never come. Its slice is valid only during
@@ -83,10 +83,7 @@ func (t *Topic) OpenWriter(ctx context.Context, onAcks func([]Ack)) (w *Writer, 
 		if err != nil && !withheld(err) {
 			return err
 		}
-		limit := t.Settings().batchLimit(t.conn.MaxBatch())
-		if refused := int(t.refusedBatch.Load()); withheld(err) && refused > 0 { // or the same record would end every Writer
-			limit = min(limit, max(refused/2, minGuessedBatch))
-		}
+		limit := t.nextBatchLimit()
 		w, err = t.openWriter(limit, onAcks, func(w *Writer, cause error) {
 			if errors.Is(cause, driver.ErrTooLarge) {
 				t.refusedBatch.Store(int64(limit))
@@ -96,6 +93,17 @@ func (t *Topic) OpenWriter(ctx context.Context, onAcks func([]Ack)) (w *Writer, 
 		return err
 	})
 	return w, err
+}
+
+// nextBatchLimit stays below a limit that was refused, or the same record would end every Writer. The
+// settings may be withheld, and a broker also applies its limit after compressing, and to a segment.
+func (t *Topic) nextBatchLimit() int {
+	told, refused := t.Settings().batchLimit(t.conn.MaxBatch()), int(t.refusedBatch.Load())
+	if refused == 0 || told < refused {
+		t.refusedBatch.Store(0) // the setting was lowered, and may be raised again
+		return told
+	}
+	return min(told, max(refused/2, minGuessedBatch))
 }
 
 // openOwnWriter opens the writer behind Topic.Publish.

@@ -5,6 +5,7 @@ package integration
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -123,5 +124,19 @@ func TestResultThatTheTopicRefusesCountsAsDone(t *testing.T) {
 		expectResult(t, restarted, "fits", fits, false, nil)
 		expectResult(t, restarted, "over", "", false, repository.ErrResultGone)
 		expectResult(t, restarted, "over the new limit", "", false, repository.ErrResultGone)
+	})
+}
+
+// The broker applies its limit again after compressing, which makes an encrypted result larger.
+func TestResultThatGrowsOverTheLimitCountsAsDone(t *testing.T) {
+	onEachResultDriver(t, func(t *testing.T, cfg repository.Config) {
+		const limit, framing = 900_000, 300
+		cfg.Topic = newTopic(t, 1, map[string]string{"max.message.bytes": "900000", "compression.type": "gzip"})
+		cfg.MaxResultSize = limit
+		r, noise := openReplica(t, cfg), make([]byte, limit-framing)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+		expectResult(t, r, "noise", string(noise), true, repository.ErrResultTooLarge)
+		expectResult(t, r, "next", "receipt", true, nil)
+		expectResult(t, openReplica(t, cfg), "noise", "", false, repository.ErrResultGone)
 	})
 }

@@ -14,7 +14,7 @@ import (
 type ResultOptions struct {
 	// Digest stands for the request: any bytes, such as its body or a hash of it. Only a
 	// hash of them is stored. Another digest under the same ID gives ErrConflict, also
-	// while the first call still runs. Nothing is compared if either call has none.
+	// while the first call still runs. Nothing is compared if either call's is empty.
 	Digest []byte
 	// NoWait gives ErrInProgress while another caller is at work on the ID, instead of waiting for its result.
 	NoWait bool

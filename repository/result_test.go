@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seenlog/seenlog/internal/driver"
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/repository"
 )
@@ -108,15 +110,46 @@ func TestFetchThatFailsDoesNotTakeTheResultForGone(t *testing.T) {
 		if err := request(t, r, "a", "receipt", true); err != nil {
 			t.Fatal(err)
 		}
-		const lone = 64 << 10 // what a fetch of one result asks for
-		fault := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.OffsetOutOfRange, Count: -1, When: func(request kmsg.Request) bool {
-			topics := request.(*kmsg.FetchRequest).Topics
-			return len(topics) > 0 && topics[0].Partitions[0].PartitionMaxBytes == lone
-		}})
+		fault := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.OffsetOutOfRange, Count: -1, When: fetchesOneResult})
 		wantError(t, request(t, r, "a", "receipt", false), context.DeadlineExceeded, "fetch a result")
 		fault.Remove()
 		if err := request(t, r, "a", "receipt", false); err != nil || fault.Hits() == 0 {
 			t.Errorf("got %v after %d faults", err, fault.Hits())
+		}
+	})
+}
+
+// The client's position from an earlier fetch lies beyond the record, as if that had been compacted.
+func TestFetchThatWaitsForALeaderDoesNotTakeTheResultForGone(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, f faulty) {
+		r := f.open(repository.Config{ResultCacheSize: 1})
+		if err := errors.Join(request(t, r, "a", "first", true), request(t, r, "b", "later", true), request(t, r, "b", "later", false)); err != nil {
+			t.Fatal(err)
+		}
+		fault := f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Fetch}, Err: kerr.NotLeaderForPartition, Count: 4, When: fetchesOneResult})
+		if err := request(t, r, "a", "first", false); err != nil || fault.Hits() != 4 {
+			t.Errorf("got %v after %d faults", err, fault.Hits())
+		}
+	})
+}
+
+func fetchesOneResult(request kmsg.Request) bool {
+	topics := request.(*kmsg.FetchRequest).Topics
+	return len(topics) > 0 && topics[0].Partitions[0].PartitionMaxBytes == driver.FetchBytes
+}
+
+// As with a segment.bytes below max.message.bytes, or a service that keeps a limit to itself.
+func TestResultOverALimitBelowTheToldOneCountsAsDone(t *testing.T) {
+	onEachDriver(t, func(t *testing.T, f faulty) {
+		f.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.RecordListTooLarge, Count: -1, When: func(request kmsg.Request) bool {
+			return len(request.(*kmsg.ProduceRequest).Topics[0].Partitions[0].Records) > 300_000
+		}})
+		r, noise := f.open(repository.Config{MaxResultSize: 500_000}), make([]byte, 400_000)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+		wantError(t, request(t, r, "a", string(noise), true), repository.ErrResultTooLarge)
+		wantError(t, request(t, f.open(repository.Config{}), "a", "", false), repository.ErrResultGone)
+		if err := request(t, r, "b", string(noise[:200_000]), true); err != nil {
+			t.Error(err)
 		}
 	})
 }

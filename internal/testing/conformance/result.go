@@ -90,6 +90,14 @@ func duplicateGetsTheResult(e *env) {
 		e.want(false, replica.Add, "paid")
 		e.wantDo(replica, "too large", false)
 	}
+
+	e.must(r.Clear(e.Context()))
+	e.wantStored(r, "paid", digest("30 EUR"), "a new receipt", nil)
+	e.want(true, r.Add, "removed")
+	for _, replica := range []*repository.Repository{r, e.peer(r, repository.Config{ResultCacheSize: 1})} {
+		e.wantReplay(replica, "paid", digest("30 EUR"), "a new receipt", nil)
+		e.wantReplay(replica, "removed", digest("second"), "", repository.ErrResultGone)
+	}
 }
 
 func rivalAtWork(e *env) {
