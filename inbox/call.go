@@ -10,9 +10,10 @@ import (
 )
 
 const (
-	// The insert waits for a rival's open transaction. xmin is the ID of the transaction that wrote a row.
+	// The insert waits for a rival's open transaction. xmin is the low half of the ID of the transaction
+	// that wrote a row, which an insert into a partitioned table cannot return.
 	insertID = `INSERT INTO %s (scope, id_sha256, id, claimed_at) VALUES ($1, sha256($2), $2, clock_timestamp())
-		ON CONFLICT (scope, id_sha256) DO NOTHING RETURNING xmin::text`
+		ON CONFLICT (scope, id_sha256) DO NOTHING RETURNING (txid_current() & 4294967295)::text`
 	selectWriter = `SELECT xmin::text FROM %s WHERE scope = $1 AND id_sha256 = sha256($2)`
 
 	// A handler that committed halfway and then failed would leave its ID marked and the rest of its
@@ -31,7 +32,15 @@ type call[Tx any] struct {
 	id     []byte
 	handle func(context.Context, Tx) error
 
+	claimed    bool   // the last try came as far as the handler
 	unanswered string // the ID of a transaction of ours that may or may not have committed
+}
+
+func (in *Inbox[Tx]) newCall(id string, handle func(context.Context, Tx) error) (*call[Tx], error) {
+	if id == "" || len(id) > longestID {
+		return nil, fmt.Errorf("%w: it has %d bytes, and must have 1 to %d", ErrInvalidID, len(id), longestID)
+	}
+	return &call[Tx]{Inbox: in, id: []byte(id), handle: handle}, nil
 }
 
 func (c *call[Tx]) inDoubt() bool { return c.unanswered != "" }
@@ -43,6 +52,7 @@ func (c *call[Tx]) try(ctx context.Context) (committed bool, err error) {
 	deadline := time.AfterFunc(c.longestWait(), func() { cancel(errTimeout) })
 	defer deadline.Stop()
 
+	c.claimed = false
 	err = c.transact(ctx, c.settings(c.config.Isolation)+forbidCommit, func(tx Tx) error {
 		transaction, err := c.queryID(ctx, tx, insertID)
 		if err != nil {
@@ -52,7 +62,7 @@ func (c *call[Tx]) try(ctx context.Context) (committed bool, err error) {
 			committed, err = c.committedEarlier(ctx, tx)
 			return err
 		}
-		c.unanswered = "" // the ID was free, so that transaction was rolled back
+		c.claimed, c.unanswered = true, "" // the ID was free, so that transaction was rolled back
 		deadline.Reset(c.config.Timeout)
 		if err := c.callHandler(ctx, tx); err != nil {
 			return err

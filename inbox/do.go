@@ -28,17 +28,18 @@ func (in *Inbox[Tx]) Do(ctx context.Context, id string, handle func(ctx context.
 	if handle == nil {
 		return false, errors.New("the inbox was given a nil handler")
 	}
-	if committed, err = in.do(ctx, id, handle); err == nil && !committed {
+	c, err := in.newCall(id, handle)
+	if err != nil {
+		return false, err
+	}
+	if committed, err = c.run(ctx); err == nil && !committed {
 		in.config.Logger.Debug().Str("id", id).Msg("dropped a duplicate")
 	}
 	return committed, err
 }
 
-func (in *Inbox[Tx]) do(ctx context.Context, id string, handle func(context.Context, Tx) error) (bool, error) {
-	if id == "" || len(id) > longestID {
-		return false, fmt.Errorf("%w: it has %d bytes, and must have 1 to %d", ErrInvalidID, len(id), longestID)
-	}
-	c := &call[Tx]{Inbox: in, id: []byte(id), handle: handle}
+// run tries until the outcome is known, or is an error that another try would not cure.
+func (c *call[Tx]) run(ctx context.Context) (bool, error) {
 	waits := newBackoff(10*time.Millisecond, time.Second)
 	for tries := 1; ; tries++ {
 		committed, err := c.try(ctx)

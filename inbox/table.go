@@ -33,11 +33,16 @@ COMMENT ON TABLE %[1]s IS '` + versionPrefix + version + `';
 	// Two sessions that create one table at once fail, even with IF NOT EXISTS. The key spells "seenlog".
 	lockCreation = "SELECT pg_advisory_xact_lock(x'7365656e6c6f67'::bigint)"
 
-	describeTable = `SELECT n.nspname::text, coalesce(obj_description(c.oid, 'pg_class'), ''), c.relpersistence = 'p',
+	// parts are the table and its partitions. Bits 1, 2 and 4 of tgtype are FOR EACH ROW, BEFORE and INSERT.
+	describeTable = `SELECT n.nspname::text, coalesce(obj_description(c.oid, 'pg_class'), ''),
+		NOT EXISTS (SELECT FROM pg_class WHERE oid = ANY (parts) AND relpersistence <> 'p'),
+		EXISTS (SELECT FROM pg_trigger WHERE tgrelid = ANY (parts) AND tgtype & 7 = 7),
 		coalesce((SELECT string_agg(attname || ' ' || format_type(atttypid, atttypmod), ', ' ORDER BY attname)
 			FROM pg_attribute WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped), ''),
 		coalesce((SELECT pg_get_constraintdef(oid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'), 'no primary key')
-		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass($1)`
+		FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace,
+		LATERAL (SELECT c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(c.oid)) AS parts) tree
+		WHERE c.oid = to_regclass($1)`
 )
 
 // DDL returns the statements that create the table, for those who run their own migrations. Only
@@ -75,13 +80,14 @@ func (in *Inbox[Tx]) findTable(ctx context.Context, tx Tx) error {
 
 // description is what the catalog says of a table.
 type description struct {
-	schema, comment string
-	logged          bool
-	columns, key    string
+	schema, comment     string
+	logged, intercepted bool
+	columns, key        string
 }
 
 func (in *Inbox[Tx]) describe(ctx context.Context, tx Tx) (d description, err error) {
-	err = in.driver.QueryRow(ctx, tx, describeTable, []any{in.config.tableName()}, &d.schema, &d.comment, &d.logged, &d.columns, &d.key)
+	err = in.driver.QueryRow(ctx, tx, describeTable, []any{in.config.tableName()},
+		&d.schema, &d.comment, &d.logged, &d.intercepted, &d.columns, &d.key)
 	return d, err
 }
 
@@ -95,6 +101,8 @@ func (d description) check() error {
 			d.columns+", "+d.key, wantColumns+", "+wantKey)
 	case !d.logged:
 		return errors.New("the table is unlogged or temporary, so a crash would empty it; use ALTER TABLE ... SET LOGGED")
+	case d.intercepted:
+		return errors.New("the table has a BEFORE INSERT trigger, and a row that it diverts would pass for a duplicate; drop the trigger")
 	}
 	return nil
 }

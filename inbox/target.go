@@ -18,9 +18,9 @@ import (
 // After tx, handle gets the arguments of [consumer.Subscriber]. It must not change msg, which a
 // second try would see.
 //
-// While the ID cannot be claimed, as in an outage of the database, the target waits rather than
-// fail, so that no sound record is dead-lettered. With [consumer.CommitManual] it acks after the
-// commit, and handle must not.
+// While the ID cannot be claimed or a commit is in doubt, as in an outage of the database, the target
+// waits rather than fail, so that the topic does not drain into the dead letters. With
+// [consumer.CommitManual] it acks after the commit, and handle must not.
 func (in *Inbox[Tx]) Target(
 	handle func(ctx context.Context, tx Tx, topic string, msg any, fields map[string]string) error,
 ) consumer.Subscriber {
@@ -65,16 +65,17 @@ func (in *Inbox[Tx]) deliver(ctx context.Context, handle func(context.Context, T
 	return nil
 }
 
-// doPatiently tries until the handler has had its turn, since no failure before that is the record's fault.
+// doPatiently goes on until the handler has had its turn and the outcome is known. No other failure is
+// the record's fault, and a record that may have committed must not become a dead letter.
 func (in *Inbox[Tx]) doPatiently(ctx context.Context, record *consumer.Record, handle func(context.Context, Tx) error) (bool, error) {
+	c, err := in.newCall(record.ID(), handle)
+	if err != nil {
+		return false, err
+	}
 	waits := newBackoff(100*time.Millisecond, 2*time.Second)
 	for {
-		claimed := false
-		committed, err := in.do(ctx, record.ID(), func(ctx context.Context, tx Tx) error {
-			claimed = true
-			return handle(ctx, tx)
-		})
-		if err == nil || claimed || errors.Is(err, ErrInvalidID) || ctx.Err() != nil {
+		committed, err := c.run(ctx)
+		if err == nil || c.claimed && !c.inDoubt() || ctx.Err() != nil {
 			return committed, err
 		}
 		about(in.config.Logger.Warn(), record).Err(err).Msg("waiting for the database")

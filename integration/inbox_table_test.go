@@ -32,9 +32,24 @@ func TestInboxOpensATableOfVersion1(t *testing.T) {
 	})
 }
 
+func TestInboxWorksOnAPartitionedTable(t *testing.T) {
+	forEachInbox(t, nil, func(t *testing.T, s inboxSetup) {
+		s.exec(strings.Replace(inbox.Config{}.DDL(), "\n);", ") PARTITION BY LIST (scope);", 1) +
+			"CREATE TABLE booking_ids PARTITION OF seenlog_inbox FOR VALUES IN ('booking')")
+		bookThroughFault(s, inbox.Config{}, cutAfterCommit, 1, nil)
+		wantCommitted(t, false)(s.open(inbox.Config{}).book(t.Name()))
+
+		s.exec("ALTER TABLE booking_ids SET UNLOGGED")
+		if _, err := s.opener(s.bank, s.poolConfig(), inbox.Config{Scope: "booking"}); !strings.Contains(fmt.Sprint(err), "unlogged") {
+			t.Errorf("with an unlogged partition, Open gave %v", err)
+		}
+	})
+}
+
 func TestInboxRefusesATableThatItCannotTrust(t *testing.T) {
 	forEachInbox(t, nil, func(t *testing.T, s inboxSetup) {
 		const rekey = "ALTER TABLE seenlog_inbox DROP CONSTRAINT seenlog_inbox_pkey"
+		s.exec("CREATE FUNCTION swallow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
 		for change, want := range map[string]string{
 			"COMMENT ON TABLE seenlog_inbox IS 'seenlog inbox, version 2'": `has version "2"`,
 			"ALTER TABLE seenlog_inbox ALTER claimed_at TYPE timestamp":    "is not an inbox",
@@ -44,6 +59,8 @@ func TestInboxRefusesATableThatItCannotTrust(t *testing.T) {
 			rekey:                                   "no primary key",
 			rekey + ", ADD PRIMARY KEY (id_sha256)": "is not an inbox",
 			rekey + ", ADD PRIMARY KEY (scope, id_sha256) DEFERRABLE": "is not an inbox",
+
+			"CREATE TRIGGER t BEFORE INSERT ON seenlog_inbox FOR EACH ROW EXECUTE FUNCTION swallow()": "would pass for a duplicate",
 		} {
 			s.exec("DROP TABLE IF EXISTS seenlog_inbox;" + inbox.Config{}.DDL() + change)
 			if _, err := s.opener(s.bank, s.poolConfig(), inbox.Config{Scope: "booking"}); !strings.Contains(fmt.Sprint(err), want) {

@@ -96,6 +96,23 @@ func TestInboxTargetWaitsOutAnOutage(t *testing.T) {
 	}
 }
 
+// A dead letter of a payment that was booked invites a second booking by hand.
+func TestInboxTargetWaitsOutAnOutageThatHidesItsCommit(t *testing.T) {
+	b := newTargetBed(t)
+	pool := b.bank.poolConfig()
+	link := newPostgresLink(t, pool, "in doubt", cutForGood)
+	c := b.start(b.builder().WithTarget(b.open(pool).Target(bookValue)).WithDeadLetter(newTopic(t, 1, nil), 1))
+	b.Write(b.source, recordtest.Event(0, "in doubt"))
+	eventually(t, "the tries to run out", func() bool { return b.log.Count("waiting for the database") > 0 || c.Stats().Failures > 0 })
+	link.down.Store(false)
+	b.awaitCommit(1)
+	link.wantStruck()
+	b.bank.wantBookings("in doubt", 1)
+	if stats, drops := c.Stats(), b.log.Count("dropped a duplicate"); stats.Failures != 0 || drops != 0 {
+		t.Errorf("the record was taken for a failure or a duplicate: %+v, and %d drops", stats, drops)
+	}
+}
+
 // The new topic's records have the offsets of the old one's, which the inbox still holds.
 func TestInboxTargetDropsNothingOfARecreatedTopic(t *testing.T) {
 	b := newTargetBed(t)
