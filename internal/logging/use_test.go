@@ -5,10 +5,13 @@ package logging_test
 import (
 	"context"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/consumer"
+	"github.com/seenlog/seenlog/idempotency"
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/kafkatest"
@@ -43,7 +46,14 @@ func TestEachPublicSettingReachesSlog(t *testing.T) {
 	must(member.Start(t.Context()))
 	defer member.Stop()
 
+	middleware, err := idempotency.New(repo, idempotency.Config{Scope: idempotency.NoScope, Slog: logger})
+	must(err)
+	request := httptest.NewRequest(http.MethodPost, "/", nil)
+	request.Header.Set("Idempotency-Key", "k")
+	middleware.Wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic("oops") })).ServeHTTP(httptest.NewRecorder(), request)
+
 	for _, want := range []string{
+		`level=ERROR msg="a response was not finished`,
 		`level=INFO msg="created the state topic" topic=a`, `level=INFO msg="created the state topic" topic=b`, `level=WARN msg="a record has no ID`,
 	} {
 		faketest.Eventually(t, want, func() bool { return logs.Count(want) > 0 })
