@@ -104,7 +104,7 @@ func (d *decoder) checkIsObject(line []byte) error {
 	case line[0] == '{':
 		return fmt.Errorf("not JSON: %w", json.Unmarshal(line, new(any)))
 	}
-	return errors.New(`not a JSON object; for a list of bare IDs, pipe it through "jq -Rc '{id: .}'"`)
+	return fmt.Errorf(`%.40q is not a JSON object; remove the line, or if the file is a list of bare IDs, pipe it through "jq -Rc '{id: .}'"`, line)
 }
 
 func (d *decoder) begin(version gjson.Result) error {
@@ -144,6 +144,8 @@ func explain(err error) error {
 		return errNotATime
 	case wrong.Type.Kind() == reflect.String:
 		return fmt.Errorf("%q must be a string, and is a JSON %s", wrong.Field, wrong.Value)
+	case reflect.Zero(wrong.Type).CanInt():
+		return fmt.Errorf("%q must be a whole number without a point or quotes, and is a JSON %.40s", wrong.Field, wrong.Value)
 	}
 	return fmt.Errorf("%q cannot be a JSON %s", wrong.Field, wrong.Value)
 }

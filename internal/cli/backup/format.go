@@ -14,7 +14,7 @@ import (
 
 const formatVersion = 1
 
-var errNotATime = errors.New(`"added" is not a time with its zone, such as "2026-03-01T09:00:00Z"`)
+var errNotATime = errors.New(`"added" is not a time with its zone (as in "2026-03-01T09:00:00Z")`)
 
 // entry is one ID of a window.
 type entry struct {
@@ -98,14 +98,28 @@ func eitherOf(name, text string, bytes []byte) (string, error) {
 
 // entry puts an ID without a scope into the one given, and refuses that of another.
 func (l *idLine) entry(into string) (e entry, err error) {
-	if e.added, err = time.Parse(time.RFC3339, l.Added); err != nil && l.Added != "" {
-		return e, errNotATime
+	if e.added, err = parseAdded(l.Added); err != nil {
+		return e, err
 	}
 	if e.stored, err = l.storedID(into); err != nil {
 		return e, err
 	}
 	e.attachment, err = l.attachment()
 	return e, err
+}
+
+// parseAdded takes RFC 3339, and also the space and the zones that databases and strftime write.
+// A time without a zone is refused: a wrong guess could leave out an ID as expired.
+func parseAdded(text string) (time.Time, error) {
+	if text == "" {
+		return time.Time{}, nil
+	}
+	for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+		if added, err := time.Parse("2006-01-02T15:04:05"+zone, strings.Replace(text, " ", "T", 1)); err == nil {
+			return added, nil
+		}
+	}
+	return time.Time{}, fmt.Errorf("%w, but %.40q", errNotATime, text)
 }
 
 func (l *idLine) storedID(into string) (string, error) {

@@ -131,6 +131,17 @@ func TestLinesMadeByHand(t *testing.T) {
 	}
 }
 
+func TestTimesAsOtherStoresWriteThem(t *testing.T) {
+	want := time.Date(2026, 3, 1, 9, 0, 0, 5e8, time.UTC)
+	for _, added := range []string{
+		"2026-03-01T09:00:00.5Z", "2026-03-01 09:00:00.500Z", "2026-03-01 14:30:00.5+05:30", "2026-03-01T14:30:00.5+0530", "2026-03-01 01:00:00.5-08",
+	} {
+		if got, err := decodeAll(`{"id":"a","added":"`+added+`"}`, ""); err != nil || !got[0].added.Equal(want) {
+			t.Errorf("%s: got %+v, %v", added, got, err)
+		}
+	}
+}
+
 func TestBadLinesAreNamed(t *testing.T) {
 	for line, want := range map[string]string{
 		`order-17`:                          `jq -Rc`,
@@ -149,7 +160,9 @@ func TestBadLinesAreNamed(t *testing.T) {
 		"{\"id\":\"gr\xf6\xdfe\"}":          "UTF-8",
 		`{"id":"a","scope":"other"}`:        `its scope is "other"`,
 		`{"stored_base64":"AHNlZW5sb2cvbGVhc2U="}`:              "its scope is",
-		`{"id":"a","added":"2026-03-01 09:00"}`:                 "with its zone",
+		`{"id":"a","added":"2026-03-01 09:00:00"}`:              `but "2026-03-01 09:00:00"`,
+		`{"id":"a","result_too_large":3.0}`:                     "whole number",
+		`# a comment`:                                           `"# a comment" is not a JSON object; remove`,
 		`{"id":"a","added":1772355600}`:                         "with its zone",
 		`{"id":"a","digest_base64":"YQ=="}`:                     "16 bytes",
 		`{"id":"a","result_too_large":-1}`:                      "result_too_large",
