@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kversion"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seenlog/seenlog/internal/diskwindow"
@@ -52,13 +53,14 @@ func (r *Relay) open(ctx context.Context) (err error) {
 	}); err != nil {
 		return err
 	}
-	if _, err := transactionVersions(ctx, r.admin); err != nil {
+	// One broker has answered, so the addresses are right, and a fault of another is waited out.
+	if _, err := ask(ctx, func() (*kversion.Versions, error) { return transactionVersions(ctx, r.admin) }); err != nil {
 		return err
 	}
-	if r.topics, err = openTopics(ctx, r.admin, r.cfg); err != nil {
+	if r.topics, err = ask(ctx, func() (*topics, error) { return openTopics(ctx, r.admin, r.cfg) }); err != nil {
 		return err
 	}
-	if err := r.claimChangelog(ctx); err != nil {
+	if _, err := ask(ctx, func() (none struct{}, err error) { return none, r.claimChangelog(ctx) }); err != nil {
 		return err
 	}
 

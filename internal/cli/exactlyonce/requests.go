@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"time"
 
@@ -22,7 +23,7 @@ func ask[T any](ctx context.Context, request func() (T, error)) (T, error) {
 	var last error
 	answer, err := backoff.Retry(ctx, func() (T, error) {
 		answer, err := request()
-		if err != nil && !kerr.IsRetriable(err) && !errors.Is(err, kerr.ConcurrentTransactions) {
+		if err != nil && !isNotYet(err) {
 			return answer, backoff.Permanent(err)
 		}
 		last = err
@@ -32,6 +33,14 @@ func ask[T any](ctx context.Context, request func() (T, error)) (T, error) {
 		err = fmt.Errorf("%w (the last answer: %s)", err, last.Error())
 	}
 	return answer, err
+}
+
+// isNotYet includes a broker that is down: the others name it as a leader until its session has run out.
+func isNotYet(err error) bool {
+	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
+		return true
+	}
+	return kerr.IsRetriable(err) || errors.Is(err, kerr.ConcurrentTransactions) || kgo.IsRetryableBrokerErr(err)
 }
 
 func clusterID(ctx context.Context, client *kgo.Client) (string, error) {
