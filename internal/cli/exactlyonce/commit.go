@@ -16,9 +16,6 @@ import (
 	"github.com/seenlog/seenlog/internal/record"
 )
 
-// maxTransactionRecords bounds the IDs in flight, whatever the commit interval.
-const maxTransactionRecords = 1 << 20
-
 // transaction is what the next commit will hold.
 type transaction struct {
 	producer producer

@@ -24,7 +24,7 @@ type chunk struct {
 // read decides on each record, and queues those to write, until ctx ends or there is a fault.
 func (t *term) read(ctx context.Context, queue chan<- []*chunk) error {
 	for {
-		fetches := t.reader.PollFetches(ctx)
+		fetches := t.reader.PollRecords(ctx, t.pace.limit())
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}

@@ -27,6 +27,7 @@ type stage struct {
 
 	state    atomic.Value // a State
 	batching batching     // learnt over the terms
+	pace     pace         // likewise
 
 	soughtPartition atomic.Int32 // the source's highest that a routed record has made a term look for
 

@@ -14,6 +14,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
+var errTimedOut = errors.New("the transaction was not committed in transaction.timeout.ms")
+
 // writer commits a term's chunks, one transaction at a time.
 type writer struct {
 	*term
@@ -92,13 +94,21 @@ func (w *writer) run(ctx context.Context, queue <-chan []*chunk) (err error) {
 }
 
 // transact writes chunks until the commit is due, commits, and returns when the next is.
-func (w *writer) transact(ctx context.Context, chunks []*chunk, queue <-chan []*chunk, due time.Time) (time.Time, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, w.relay.cfg.Tuning.Transaction, errors.New("the transaction was not committed in transaction.timeout.ms"))
+func (w *writer) transact(ctx context.Context, chunks []*chunk, queue <-chan []*chunk, due time.Time) (_ time.Time, err error) {
+	began, timeout := time.Now(), w.relay.cfg.Tuning.Transaction
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimedOut)
 	defer cancel()
 	tx, err := w.begin(ctx)
 	if err != nil {
 		return due, err
 	}
+	defer func() {
+		if err == nil {
+			w.pace.committed(time.Since(began)-w.relay.cfg.CommitInterval, timeout)
+		} else if errors.Is(context.Cause(ctx), errTimedOut) {
+			w.pace.timedOut(tx.records)
+		}
+	}()
 	timer := time.NewTimer(time.Until(due))
 	defer timer.Stop()
 	for chunks != nil {
@@ -108,7 +118,7 @@ func (w *writer) transact(ctx context.Context, chunks []*chunk, queue <-chan []*
 				return due, err
 			}
 		}
-		if chunks = nil; time.Now().Before(due) && tx.records < maxTransactionRecords {
+		if chunks = nil; time.Now().Before(due) && tx.records < w.pace.limit() {
 			select {
 			case chunks = <-queue:
 			case <-timer.C:
