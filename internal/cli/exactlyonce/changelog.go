@@ -43,6 +43,9 @@ func (r *Relay) claimChangelog(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if found { // so that partitions which the source gained meanwhile get their warning
+		r.topics.sourcePartitions = min(r.topics.sourcePartitions, r.topics.changelog.Partitions)
+	}
 	if err := r.writeLabel(ctx); err != nil {
 		return fmt.Errorf("write to the changelog %q: %w", r.cfg.Changelog, err)
 	}
@@ -122,7 +125,7 @@ func (r *Relay) writeLabel(ctx context.Context) error {
 	}
 	defer client.Close()
 	sent := time.Now()
-	if err := client.ProduceSync(ctx, label).FirstErr(); err != nil {
+	if err := produce(ctx, client, label); err != nil {
 		return err
 	}
 	acked := time.Now()

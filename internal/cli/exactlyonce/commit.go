@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -24,6 +25,7 @@ type transaction struct {
 	logged   map[int32]*kgo.Record // each shard's last record in the changelog
 	records  int
 	tally    tally
+	writes   sync.WaitGroup        // Flush does not wait for one that the client refuses outright
 	fault    atomic.Pointer[error] // of the first write that failed
 }
 
@@ -55,6 +57,9 @@ func (w *writer) commit(ctx context.Context, tx *transaction) error {
 	offsetsSent := make(chan error, 1)
 	go func() { offsetsSent <- w.commitOffsets(ctx, tx) }()
 	flushErr := w.flush(ctx)
+	if flushErr == nil {
+		tx.writes.Wait()
+	}
 	if offsetsErr := <-offsetsSent; tx.err() != nil || flushErr != nil || offsetsErr != nil {
 		return cmp.Or(tx.err(), offsetsErr, flushErr)
 	}
@@ -68,6 +73,9 @@ func (w *writer) commit(ctx context.Context, tx *transaction) error {
 	w.open = false
 	w.relay.counts.add(tx.tally)
 	w.notePassed(tx.offsets)
+	if w.strays.Load() && !w.implicit {
+		return errors.New("a request of the last commit got no answer, and could still reach the next one")
+	}
 
 	// The next transaction is written meanwhile. Stores keep their order, and stop at the first fault.
 	if err := w.storing.Wait(); err != nil {
@@ -83,6 +91,7 @@ func (w *writer) commit(ctx context.Context, tx *transaction) error {
 // logIDs writes the transaction's IDs to the changelog.
 func (w *writer) logIDs(ctx context.Context, tx *transaction) error {
 	written := func(r *kgo.Record, err error) {
+		defer tx.writes.Done()
 		if err == nil && r.Offset < 0 {
 			err = errors.New("the broker gave no offset")
 		}
@@ -91,13 +100,13 @@ func (w *writer) logIDs(ctx context.Context, tx *transaction) error {
 		}
 	}
 	if tx.records == 0 { // franz-go does not end a transaction that has offsets alone
-		return w.write(ctx, w.relay.changelogRecord(0, nil), written)
+		return w.write(ctx, tx, w.relay.changelogRecord(0, nil), written)
 	}
 	perRecord := w.batching.limit(w.layout) / 2 / record.FingerprintSize
 	for partition, ids := range tx.ids {
 		for part := range slices.Chunk(ids, perRecord) {
 			tx.logged[partition] = w.relay.changelogRecord(partition, part)
-			if err := w.write(ctx, tx.logged[partition], written); err != nil {
+			if err := w.write(ctx, tx, tx.logged[partition], written); err != nil {
 				return err
 			}
 		}

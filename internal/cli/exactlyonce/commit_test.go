@@ -8,9 +8,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 
+	"github.com/seenlog/seenlog/internal/cli/mirror"
+	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 )
 
@@ -47,6 +50,50 @@ func TestAFaultInATransactionLosesAndRepeatsNothing(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestACommitWithoutAnAnswerEndsTheEpochBeforeKafka4(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 1, kfake.MaxVersions(kversion.V3_7_0()))
+	j.start(j.config())
+	j.cluster.ControlKey(kmsg.EndTxn.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) { return nil, errors.New("cut"), true })
+	j.write(0, "a")
+	j.expect("a")
+	j.write(0, "a b")
+	j.expect("a b")
+	if copies := j.read("out", 0); copies[0].ProducerEpoch == copies[1].ProducerEpoch {
+		t.Error("the first request could still have committed a part of the second transaction")
+	}
+}
+
+func TestARecordThatTheClientRefusesOutrightIsNotPassedOver(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 1)
+	huge := &kgo.Record{Topic: "in", Value: make([]byte, unackedBytes+1)} // without an ID, so no write follows it
+	j.must(produce(t.Context(), j.open(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(maxRecordBytes)), huge))
+	j.start(j.config())
+	j.expect()
+	if copies := j.read("out", 0); len(copies) != 1 || len(copies[0].Value) != len(huge.Value) {
+		t.Errorf("the target has %d records", len(copies))
+	}
+}
+
+func TestEveryShardLooksForANewPartitionOfTheSource(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 2)
+	cfg := j.config()
+	cfg.ByID, cfg.Tuning.MetadataPeriod = true, time.Hour
+	j.start(cfg).await(StateRunning)
+	j.must(errors.Join(mirror.Franz(j.client).Grow(t.Context(), "in", 3), mirror.Franz(j.client).Grow(t.Context(), "out", 3)))
+
+	var routed []*kgo.Record // by a replica that has seen the partition
+	for _, id := range []string{"a", "d"} {
+		route := record.Route{Fingerprint: fingerprint(id), Partition: 2}
+		header := kgo.RecordHeader{Key: record.RouteName, Value: route.Header()}
+		routed = append(routed, &kgo.Record{Topic: "ids" + RouteSuffix, Partition: route.Shard(2), Value: []byte("x"), Headers: []kgo.RecordHeader{header}})
+	}
+	j.must(produce(t.Context(), j.open(kgo.ProducerLinger(50*time.Millisecond)), routed...))
+	j.expect("", "", "x x")
 }
 
 func TestAReplicaThatLostItsShardCommitsNothing(t *testing.T) {
@@ -138,9 +185,14 @@ func TestNothingOvertakesARecordThatIsRefusedForGood(t *testing.T) {
 	j := newJob(t, 1)
 	cfg := j.config()
 	relay := j.start(cfg)
-	j.cluster.Fault(on(kmsg.Produce, "out", kerr.InvalidRecord))
+	refusal := on(kmsg.Produce, "out", kerr.InvalidRecord)
+	refusal.Count = -1
+	refusals := j.cluster.Fault(refusal)
 	j.write(0, "a b")
 	relay.expectFailure("nothing was skipped")
+	if refusals.Remove(); refusals.Hits() < 2 {
+		t.Error("it did not look at the topics and try again")
+	}
 	j.write(0, "c")
 	j.start(cfg)
 	j.expect("a b c")

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/seenlog/seenlog/internal/commitmeta"
 	"github.com/seenlog/seenlog/internal/record"
@@ -107,6 +108,26 @@ func TestBatchingShrinksUntilARecordIsRefusedAloneTwice(t *testing.T) {
 		err := b.learn(&tooLargeError{size: step.size, limit: b.limit(topics)}, errors.New("too large"), now)
 		if _, final := errors.AsType[finalError](err); final != step.final || b.limit(topics) != step.limit {
 			t.Fatalf("refusal %d: the limit is %d, after %v", i, b.limit(topics), err)
+		}
+	}
+}
+
+func TestFetchesShrinkWithWhatTheyUnpackTo(t *testing.T) {
+	var i intake
+	for _, c := range []struct {
+		batch       kgo.FetchBatchMetrics
+		least, most int32
+	}{
+		{kgo.FetchBatchMetrics{}, 256 << 10, 256 << 10},
+		{kgo.FetchBatchMetrics{NumRecords: 4000, CompressedBytes: 1e6, UncompressedBytes: 1e6}, maxFetchBytes, maxFetchBytes},
+		{kgo.FetchBatchMetrics{NumRecords: 10, CompressedBytes: 1e4, UncompressedBytes: 1e6}, 160e3, 180e3},
+		{kgo.FetchBatchMetrics{NumRecords: 1, CompressedBytes: 100, UncompressedBytes: 1e6}, minFetchBytes, minFetchBytes},
+	} {
+		for range 500 {
+			i.OnFetchBatchRead(kgo.BrokerMetadata{}, "in", 0, c.batch)
+		}
+		if got := i.fetchBytes(); got < c.least || got > c.most {
+			t.Errorf("after %+v: %d bytes", c.batch, got)
 		}
 	}
 }

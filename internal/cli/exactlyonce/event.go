@@ -79,7 +79,7 @@ func (t *term) fromShard(r *kgo.Record) (event, error) {
 		return event{}, finalf("%q partition %d offset %d: %w", t.input, r.Partition, r.Offset, err)
 	}
 	// Another replica may have seen the source grow first. One look is enough, as it may also have been recreated smaller.
-	if route.Partition >= t.layout.source.partitions && route.Partition > t.soughtPartition.Load() {
+	if route.Partition >= t.layout.source.partitions && route.Partition > t.sought {
 		t.soughtPartition.Store(route.Partition)
 		return event{}, errTopicsChanged
 	}

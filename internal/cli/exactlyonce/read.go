@@ -28,7 +28,13 @@ func (t *term) read(ctx context.Context, queue chan<- []*chunk) error {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
+		fetchBytes := t.intake.fetchBytes()
+		t.reader.UpdateFetchMaxBytes(fetchBytes, fetchBytes/2)
 		for _, fault := range fetches.Errors() {
+			if huge, ok := errors.AsType[*kgo.ErrDecompressTooLarge](fault.Err); ok {
+				return finalf("%q partition %d offset %d: a batch unpacks to more than 1 GiB; to go on without it, move the group's offset to %d",
+					t.input, huge.Partition, huge.Offset, huge.NextOffset)
+			}
 			if _, truncated := errors.AsType[*kgo.ErrDataLoss](fault.Err); !truncated {
 				return fmt.Errorf("read %q partition %d: %w", t.input, fault.Partition, fault.Err)
 			}

@@ -43,6 +43,25 @@ func isNotYet(err error) bool {
 	return kerr.IsRetriable(err) || errors.Is(err, kerr.ConcurrentTransactions) || kgo.IsRetryableBrokerErr(err)
 }
 
+// produce waits no longer than ctx lasts. ProduceSync would, for records that are being retried.
+func produce(ctx context.Context, client *kgo.Client, records ...*kgo.Record) error {
+	outcomes := make(chan error, len(records))
+	for _, r := range records {
+		client.Produce(ctx, r, func(_ *kgo.Record, err error) { outcomes <- err })
+	}
+	for range records {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case err := <-outcomes:
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func clusterID(ctx context.Context, client *kgo.Client) (string, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.Topics = []kmsg.MetadataRequestTopic{} // nil would ask for all

@@ -40,7 +40,7 @@ func (t *term) restore(ctx context.Context) error {
 	}
 	t.state.Store(StateRestoring)
 	defer t.relay.counts.restoreLag.Store(0)
-	client, err := t.newReader(ctx)
+	client, err := t.newReader(ctx, maxFetchBytes)
 	if err != nil {
 		return err
 	}
@@ -70,7 +70,7 @@ func (r *restoration) plan(ctx context.Context) error {
 	for _, partition := range r.partitions {
 		labels = append(labels, r.relay.changelogRecord(partition, nil))
 	}
-	if err := r.client.ProduceSync(ctx, labels...).FirstErr(); err != nil {
+	if err := produce(ctx, r.client, labels...); err != nil {
 		return fmt.Errorf("write to the changelog %q: %w", r.relay.cfg.Changelog, err)
 	}
 	for _, label := range labels {

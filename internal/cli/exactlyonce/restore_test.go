@@ -15,6 +15,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -109,6 +110,20 @@ func TestARestoreDoesNotTrustADeposedLeadersEnd(t *testing.T) {
 	}
 }
 
+func TestAStopDoesNotWaitForALabelThatIsBeingRetried(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 1)
+	opened, err := Open(t.Context(), j.config())
+	j.must(err)
+	refusal := on(kmsg.Produce, "ids", kerr.NotEnoughReplicas)
+	refusal.Count = -1
+	refusals := j.cluster.Fault(refusal)
+	relay := j.run(opened)
+	j.must(refusals.Wait(t.Context(), 3))
+	relay.cancel()
+	faketest.Eventually(t, "the relay to stop", relay.ended)
+}
+
 func TestADamagedFolderIsRestored(t *testing.T) {
 	t.Parallel()
 	j := newJob(t, 1)
@@ -176,6 +191,7 @@ func TestOffsetsThatRetentionTookAreCounted(t *testing.T) {
 	j.write(0, "c d")
 	j.write(0, "e")
 	j.must(j.cluster.DeleteRecords("in", 0, 4))
+	j.cluster.Fault(on(kmsg.Produce, "out", kerr.UnknownServerError)) // so that two terms meet the gap
 	relay := j.start(cfg)
 	j.expect("a b e")
 	if outrun := relay.Stats().Outrun; outrun != 2 {

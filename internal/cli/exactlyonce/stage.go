@@ -3,11 +3,13 @@ package exactlyonce
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/rs/zerolog"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/seenlog/seenlog/internal/pause"
@@ -25,11 +27,15 @@ type stage struct {
 	// dedupes is false for the stage that only routes, which has no shards.
 	dedupes bool
 
-	state    atomic.Value // a State
-	batching batching     // learnt over the terms
-	pace     pace         // likewise
+	state atomic.Value // a State
 
-	soughtPartition atomic.Int32 // the source's highest that a routed record has made a term look for
+	// What the terms have learnt.
+	batching        batching
+	pace            pace
+	intake          intake
+	invalidAt       time.Time       // when a record was last refused as invalid
+	outrunTo        map[int32]int64 // the end of each partition's last gap
+	soughtPartition atomic.Int32    // the source's highest that a routed record has made a term look for
 
 	warnedKeyless, warnedNoID, warnedTimestamp, warnedDelete atomic.Bool
 }
@@ -45,6 +51,7 @@ func (r *Relay) newStages() []*stage {
 	for _, s := range stages {
 		s.relay, s.log = r, r.cfg.Logger.With().Str("group", s.group).Logger()
 		s.state.Store(StateJoining)
+		s.outrunTo = map[int32]int64{}
 	}
 	return stages
 }
@@ -64,6 +71,10 @@ func (s *stage) serve(ctx context.Context, share assignment) error {
 		}
 		if refused, ok := errors.AsType[*tooLargeError](err); ok {
 			err = s.batching.learn(refused, err, time.Now())
+		}
+		if isAny(err, kerr.InvalidRecord, kerr.InvalidTimestamp) && time.Since(s.invalidAt) > secondTryWithin {
+			// The source may just have come to accept more, and the next term passes that on to the target.
+			s.invalidAt, err = time.Now(), fmt.Errorf("%s; perhaps %w", err.Error(), errTopicsChanged)
 		}
 		if final := s.relay.asFinal(err); final != nil {
 			return final

@@ -21,8 +21,6 @@ import (
 const (
 	// drainTimeout bounds the last commit before a rebalance or a stop.
 	drainTimeout = 10 * time.Second
-	// fetchBytes bounds one answer of one broker, but for its first batch.
-	fetchBytes = 4 << 20
 	// queuedPolls is how far the reader may run ahead of the writer, to work while that commits.
 	queuedPolls = 2
 )
@@ -34,6 +32,7 @@ type term struct {
 	*stage
 	assignment
 	layout layout
+	sought int32 // soughtPartition as it was before the layout was read
 	reader *kgo.Client
 	shards map[int32]*shard // none if the stage only routes
 	starts map[int32]start
@@ -50,6 +49,7 @@ func (t *term) run(stop context.Context) (err error) {
 	defer cancel()
 	defer context.AfterFunc(stop, func() { time.AfterFunc(drainTimeout, cancel) })()
 
+	t.sought = t.soughtPartition.Load()
 	if t.layout, err = t.relay.topics.refresh(stop); err != nil {
 		return err
 	}
@@ -72,7 +72,7 @@ func (t *term) run(stop context.Context) (err error) {
 		return err
 	}
 	defer w.close()
-	if t.reader, err = t.newReader(ctx); err != nil {
+	if t.reader, err = t.newReader(ctx, t.intake.fetchBytes(), &t.intake); err != nil {
 		return err
 	}
 	defer t.reader.Close()
@@ -110,9 +110,9 @@ func (t *term) copy(ctx, stop context.Context, w *writer) error {
 }
 
 // newReader returns a client that skips no record by itself, and shows markers, so that offsets move past them.
-func (t *term) newReader(ctx context.Context) (*kgo.Client, error) {
+func (t *term) newReader(ctx context.Context, fetchBytes int32, hooks ...kgo.Hook) (*kgo.Client, error) {
 	return t.relay.cfg.Clients.Open(
-		kgo.WithContext(ctx), kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.KeepControlRecords(),
+		kgo.WithContext(ctx), kgo.WithHooks(hooks...), kgo.ConsumeResetOffset(kgo.NoResetOffset()), kgo.KeepControlRecords(),
 		kgo.FetchMaxBytes(fetchBytes), kgo.FetchMaxPartitionBytes(fetchBytes/2), kgo.MetadataMaxAge(t.relay.cfg.Tuning.MetadataPeriod),
 		kgo.DisableIdempotentWrite(), // it writes only labels, and a second one does no harm
 	)
@@ -145,8 +145,11 @@ func (t *term) findStarts(ctx context.Context) (map[int32]start, error) {
 		if err != nil {
 			return nil, fmt.Errorf("%q partition %d: %w", t.input, partition, err)
 		}
+		if from.missed > 0 { // each term meets the gap again, until one commits
+			t.relay.counts.outrun.Add(max(0, min(from.missed, from.offset-t.outrunTo[partition])))
+			t.outrunTo[partition] = from.offset
+		}
 		if from.warning != "" {
-			t.relay.counts.outrun.Add(from.missed)
 			t.log.Warn().Str("topic", t.input).Int32("partition", partition).Msg(from.warning)
 		}
 		starts[partition] = from

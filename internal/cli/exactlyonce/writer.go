@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,6 +26,7 @@ type writer struct {
 	open      bool   // a transaction may be
 	unflushed int    // bytes, counted only while batching is careful
 	storing   errgroup.Group
+	strays    strays
 }
 
 // newWriter fences this replica's earlier writer, and so settles its last transaction.
@@ -42,7 +44,7 @@ func (t *term) newWriter(ctx, stop context.Context) (*writer, error) {
 		return nil, err
 	}
 	w.client, err = t.relay.cfg.Clients.Open(append(options,
-		kgo.WithContext(ctx), kgo.MaxVersions(versions), kgo.MetadataMaxAge(t.relay.cfg.Tuning.MetadataPeriod),
+		kgo.WithContext(ctx), kgo.WithHooks(&w.strays), kgo.MaxVersions(versions), kgo.MetadataMaxAge(t.relay.cfg.Tuning.MetadataPeriod),
 		kgo.TransactionalID(w.id), kgo.TransactionTimeout(t.relay.cfg.Tuning.Transaction), kgo.ConcurrentTransactionsBackoff(5*time.Millisecond),
 	)...)
 	if err != nil {
@@ -53,6 +55,17 @@ func (t *term) newWriter(ctx, stop context.Context) (*writer, error) {
 		return nil, fmt.Errorf("start transactions as %q: %w", w.id, err)
 	}
 	return w, nil
+}
+
+// strays notes a request of a commit that got no answer. The client sends it again, but the first may
+// yet arrive. Before KIP-890 it would then count for the next transaction, unless the epoch has changed.
+type strays struct{ atomic.Bool }
+
+// OnBrokerE2E is franz-go's hook.
+func (s *strays) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, trip kgo.BrokerE2E) {
+	if trip.Err() != nil && (key == kmsg.EndTxn.Int16() || key == kmsg.TxnOffsetCommit.Int16()) {
+		s.Store(true)
+	}
 }
 
 // producer is the identity under which the brokers know a writer. A new epoch aborts its open transaction.
@@ -143,13 +156,14 @@ func (w *writer) begin(ctx context.Context) (*transaction, error) {
 
 func (w *writer) writeChunk(ctx context.Context, tx *transaction, c *chunk) error {
 	written := func(r *kgo.Record, err error) {
+		defer tx.writes.Done()
 		if err != nil && tx.err() == nil {
 			at := slices.IndexFunc(c.events, func(e event) bool { return e.Record == r })
 			tx.fail(fmt.Errorf("copy %q partition %d, from offset %d, to %q: %w", w.input, c.partition, c.events[at].offset, r.Topic, w.refusal(r, err)))
 		}
 	}
 	for i := range c.events {
-		if err := w.write(ctx, c.events[i].Record, written); err != nil {
+		if err := w.write(ctx, tx, c.events[i].Record, written); err != nil {
 			return err
 		}
 	}
@@ -157,7 +171,7 @@ func (w *writer) writeChunk(ctx context.Context, tx *transaction, c *chunk) erro
 }
 
 // write keeps batches small enough, where the client cannot be left to do that.
-func (w *writer) write(ctx context.Context, r *kgo.Record, written func(*kgo.Record, error)) error {
+func (w *writer) write(ctx context.Context, tx *transaction, r *kgo.Record, written func(*kgo.Record, error)) error {
 	if w.batching.careful {
 		size := sizeOf(r)
 		if w.unflushed+size > w.batching.limit(w.layout) {
@@ -167,6 +181,7 @@ func (w *writer) write(ctx context.Context, r *kgo.Record, written func(*kgo.Rec
 		}
 		w.unflushed += size
 	}
+	tx.writes.Add(1)
 	w.client.Produce(ctx, r, written)
 	return nil
 }
