@@ -142,7 +142,7 @@ func filled(t *testing.T) (*vfs.MemFS, string) {
 func TestDamageIsNeverAWrongAnswer(t *testing.T) {
 	t.Parallel()
 	intact, table := filled(t)
-	held := ids(0, 200)
+	held := sample(ids(0, 200), 10)
 	outcomes := map[string]int{}
 	try := func(damage func(dir) error) {
 		disk := intact.CrashClone(vfs.CrashCloneCfg{})

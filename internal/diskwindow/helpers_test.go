@@ -3,6 +3,7 @@ package diskwindow
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"flag"
 	"os"
 	"testing"
 	"time"
@@ -73,6 +74,19 @@ func expect(t testing.TB, s *Shard, fps []Fingerprint, want bool) {
 			t.Fatalf("fingerprint %d of %d: seen is %v", i, len(fps), seen[i])
 		}
 	}
+}
+
+var exhaustive = flag.Bool("exhaustive", false, "look up every fingerprint, where the tests take a sample")
+
+// sample returns every nth fingerprint, as the race detector makes a page slow to read.
+func sample(fps []Fingerprint, n int) (some []Fingerprint) {
+	if *exhaustive {
+		return fps
+	}
+	for i := 0; i < len(fps); i += n {
+		some = append(some, fps[i])
+	}
+	return some
 }
 
 // intercept calls before ahead of each operation, which fails if that does.

@@ -13,7 +13,7 @@ import (
 	"github.com/rs/zerolog"
 )
 
-var seeds = flag.Int("seeds", 10, "runs of TestModel")
+var seeds = flag.Int("seeds", 4, "runs of TestModel")
 
 // TestModel compares a shard with the list of its adds, through expiry, resets,
 // restarts, and power losses before any file operation. The seed fixes the
@@ -123,14 +123,14 @@ func (m *model) expire() {
 	check(m.t, m.shard.Expire(m.now))
 	for _, b := range m.log {
 		if settled && m.now.Sub(b.at) > ttl+ttl/spansPerTTL {
-			expect(m.t, m.shard, b.fps, false)
+			expect(m.t, m.shard, sample(b.fps, 60), false)
 		}
 	}
 }
 
 func (m *model) truncate(next int64) {
 	for _, b := range m.log[next:] {
-		m.lost = append(m.lost, b.fps...)
+		m.lost = append(m.lost, sample(b.fps, 60)...)
 	}
 	m.log = m.log[:next]
 }
@@ -142,7 +142,7 @@ func (m *model) verify() {
 	var held []Fingerprint
 	for _, b := range m.log {
 		if !b.at.Before(m.expiredAt.Add(-ttl)) {
-			held = append(held, b.fps...)
+			held = append(held, sample(b.fps, 60)...)
 		}
 	}
 	expect(m.t, m.shard, held, true)

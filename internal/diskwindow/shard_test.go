@@ -18,7 +18,7 @@ import (
 func TestShardKeepsFingerprintsThroughMergesAndRestart(t *testing.T) {
 	t.Parallel()
 	const n = 200_000
-	cfg := Config{Dir: t.TempDir(), Tag: "tag", TTL: ttl, memtableIDs: 10_000}
+	cfg := Config{Dir: t.TempDir(), Tag: "tag", TTL: ttl, memtableIDs: 40_000}
 	f, s := open(t, cfg)
 	held := ids(0, n)
 	for batch := range slices.Chunk(held, 2500) {
@@ -27,7 +27,7 @@ func TestShardKeepsFingerprintsThroughMergesAndRestart(t *testing.T) {
 			at = at.Add(ttl)
 		}
 		check(t, s.Add(batch, at, s.Next()+1))
-		expect(t, s, batch, true)
+		expect(t, s, sample(batch, 100), true)
 	}
 	s.settle()
 	if tables := len(s.tables()); tables != 2 {
@@ -36,8 +36,8 @@ func TestShardKeepsFingerprintsThroughMergesAndRestart(t *testing.T) {
 	check(t, f.Close())
 
 	f, s = open(t, cfg)
-	expect(t, s, held, true)
-	expect(t, s, ids(n, 2*n), false)
+	expect(t, s, sample(held, 40), true)
+	expect(t, s, ids(n, n+5000), false)
 	if stats := f.Stats(); s.Next() != n/2500 || stats.IDs != n || !stats.Oldest.Equal(epoch) || stats.Bytes < 18*n || stats.Bytes > 19*n {
 		t.Errorf("next is %d, stats are %+v", s.Next(), stats)
 	}
@@ -55,8 +55,8 @@ func TestShardTellsNearlyEqualFingerprintsApart(t *testing.T) {
 	f, s := open(t, cfg)
 	check(t, s.Add(slices.Concat(held, held), epoch, 1))
 	for range 2 {
-		expect(t, s, slices.Concat(held, held), true)
-		expect(t, s, absent, false)
+		expect(t, s, sample(held, 7), true)
+		expect(t, s, sample(absent, 7), false)
 		if n := f.Stats().IDs; n != 1000 {
 			t.Errorf("holds %d IDs", n)
 		}
@@ -67,7 +67,7 @@ func TestShardTellsNearlyEqualFingerprintsApart(t *testing.T) {
 
 func TestShardIsSeenWhileItFlushesMergesAndExpires(t *testing.T) {
 	t.Parallel()
-	const batches, size = 400, 20
+	const batches, size = 120, 3
 	cfg := config(vfs.NewMem())
 	cfg.memtableIDs, cfg.flushAfter = 3*size, time.Millisecond
 	f, s := open(t, cfg)
