@@ -57,7 +57,7 @@ func (r *run) play(ctx context.Context) error {
 func (r *run) harmReplicas(ctx context.Context, n nemesis) error {
 	for round := 0; ; round++ {
 		for _, i := range n.dice.Perm(len(r.onReplicas)) {
-			if round > 0 && r.enough() {
+			if r.over(round) {
 				return nil
 			}
 			fault, victim := r.onReplicas[i], n.fleet.replicas[n.dice.IntN(len(n.fleet.replicas))]
@@ -78,7 +78,7 @@ func (r *run) harmReplicas(ctx context.Context, n nemesis) error {
 func (r *run) harmBrokers(ctx context.Context, dice *rand.Rand) error {
 	for round := 0; ; round++ {
 		for _, i := range dice.Perm(len(r.onBrokers)) {
-			if round > 0 && (r.enough() || testing.Short()) {
+			if r.over(round) {
 				return nil
 			}
 			fault, node := r.onBrokers[i], r.cluster.Nodes()[dice.IntN(brokerCount)]
@@ -106,6 +106,9 @@ func (r *run) record(target, fault, victim string) {
 	}
 	r.t.Logf("%s %s (%s), at %v events", time.Now().Format("15:04:05.000"), fault, victim, events)
 }
+
+// over ends no sequence of faults in its first round, and in a short run ends each after that.
+func (r *run) over(round int) bool { return round > 0 && (testing.Short() || r.enough()) }
 
 func (r *run) enough() bool {
 	return !slices.ContainsFunc(r.pipelines, func(p *pipeline) bool {
