@@ -3,8 +3,8 @@
 package integration
 
 import (
-	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/seenlog/seenlog/integration/testbed"
+	"github.com/seenlog/seenlog/internal/cli/doctor"
 	"github.com/seenlog/seenlog/internal/record"
 )
 
@@ -77,26 +78,57 @@ func TestDoctorOnTooFewBrokersForTransactions(t *testing.T) {
 	}
 }
 
+// What a relay has made passes, and what doctor calls a fault is what stops a relay.
+func TestDoctorAgreesWithARelayByID(t *testing.T) {
+	inModes(t, []relayMode{onceByID}, func(c *copying) {
+		c.createSource(2, nil)
+		c.write(kgo.NoCompression(), &kgo.Record{})
+		relay := c.start(quickRefresh...)
+		c.awaitCopies(relay)
+		flags, routes := []string{"--exactly-once", "--group", c.group, "--shard-by=id"}, c.state+"-by-id"
+		always := append([]string{singleTransactionLog}, singleBrokerTroubles...)
+		troubles := diagnose(c.T, c.state, flags...)
+		wantTroubles(c.T, troubles, append(always, "warning routes")...)
+		if message := troubles["warning routes"].Message; !strings.Contains(message, "min.insync.replicas") {
+			c.Errorf("the warning is not that of a single broker: %s", message)
+		}
+		wantTroubles(c.T, diagnose(c.T, c.state, flags[:3]...), append(always, "fault records")...)
+
+		c.alter(routes, map[string]string{"cleanup.policy": "compact"})
+		c.awaitExit(relay, 3, "it is compacted")
+		applyFix(c.T, admin(c), routes, diagnose(c.T, c.state, flags...)["fault routes"])
+		eventually(c.T, "the fix to show", func() bool { return len(diagnose(c.T, c.state, flags...)) == len(troubles) })
+	})
+}
+
 func (b *securedBroker) testDoctorFindsTransactionalRights(t *testing.T) {
 	changelog, group := b.newTopic(t), topicName(t)
-	user := b.userWith(t, append(repositoryRights(changelog), topicRight(kafka.ACLOperationDescribeConfigs, changelog))...)
-	flags := append(loginFlags(user), "--exactly-once", "--group", group)
+	diagnoseWith := func(rights []right, flags ...string) map[string]doctor.Finding {
+		user := b.userWith(t, slices.Concat(rights, repositoryRights(changelog), []right{topicRight(kafka.ACLOperationDescribeConfigs, changelog)})...)
+		return diagnose(t, changelog, slices.Concat(loginFlags(user), flags, []string{"--exactly-once", "--group", group})...)
+	}
 	always := append([]string{"unknown transaction-log", "warning timestamps"}, singleBrokerTroubles...)
 
-	troubles := diagnose(t, changelog, flags...)
+	troubles := diagnoseWith(nil)
 	wantTroubles(t, troubles, append(always, "fault transactions", "fault group")...)
 	prefix := "seenlog-" + group + "-"
 	if fix := troubles["fault transactions"].Fix; !strings.HasSuffix(fix, "'"+prefix+"' --resource-pattern-type prefixed --operation Write") {
 		t.Errorf("the fix is %q", fix)
 	}
 
-	const transactionalID = kafka.ResourceType(5) // librdkafka has it, but its Go binding has no name for it
-	acl := kafka.ACLBinding{Principal: fmt.Sprint("User:", user.settings["sasl.username"]), Host: "*", PermissionType: kafka.ACLPermissionTypeAllow}
-	ids, offsets := acl, acl
-	ids.Type, ids.Name, ids.ResourcePatternType, ids.Operation = transactionalID, prefix, kafka.ResourcePatternTypePrefixed, kafka.ACLOperationWrite
-	offsets.Type, offsets.Name, offsets.ResourcePatternType, offsets.Operation =
-		kafka.ResourceGroup, group, kafka.ResourcePatternTypeLiteral, kafka.ACLOperationRead
-	_, err := b.admin.CreateACLs(t.Context(), kafka.ACLBindings{ids, offsets})
+	byPrefix := []right{transactionsRight(prefix + "*"), groupRight(group)}
+	wantTroubles(t, diagnoseWith(byPrefix), always...)
+	wantTroubles(t, diagnoseWith(byPrefix, "--shard-by=id"), append(always, "fault group", "fault routes")...)
+
+	// With a right on one relay's own ID, doctor must ask under that ID, and yet leave its transaction alone.
+	live, err := kgo.NewClient(kgo.SeedBrokers(b.node.Addr()), kgo.TransactionalID(prefix+"one"))
 	mustSucceed(t, err)
-	eventually(t, "the rights to show", func() bool { return len(diagnose(t, changelog, flags...)) == len(always) })
+	defer live.Close()
+	mustSucceed(t, live.BeginTransaction())
+	mustSucceed(t, live.ProduceSync(t.Context(), &kgo.Record{Topic: b.newTopic(t)}).FirstErr())
+	byName := []right{transactionsRight(prefix + "one"), groupRight(group)}
+	wantTroubles(t, diagnoseWith(byName, "-X", "group.instance.id=one"), always...)
+	wantTroubles(t, diagnoseWith(byName[:1], "-X", "group.instance.id=one"), append(always, "fault group")...)
+	wantTroubles(t, diagnoseWith(byName, "-X", "group.instance.id=two"), append(always, "fault transactions")...)
+	mustSucceed(t, live.EndTransaction(t.Context(), kgo.TryCommit))
 }

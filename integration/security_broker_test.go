@@ -104,12 +104,21 @@ func (l login) fromFiles(t *testing.T) login {
 	return l
 }
 
-// A right is one ACL.
+// A right is one ACL. A name that ends with * stands for a prefix.
 type right struct {
 	operation kafka.ACLOperation
 	kind      kafka.ResourceType
 	name      string
 }
+
+// librdkafka has this type, but its Go binding has no name for it.
+const resourceTransactionalID = kafka.ResourceType(5)
+
+func transactionsRight(id string) right {
+	return right{kafka.ACLOperationWrite, resourceTransactionalID, id}
+}
+
+func groupRight(group string) right { return right{kafka.ACLOperationRead, kafka.ResourceGroup, group} }
 
 func topicRight(operation kafka.ACLOperation, topic string) right {
 	return right{operation, kafka.ResourceTopic, topic}
@@ -182,8 +191,13 @@ func (b *securedBroker) grant(t *testing.T, principal string, rights []right) {
 	marker := topicRight(kafka.ACLOperationDescribe, "unused") // something to wait for, when there are no rights
 	var bindings kafka.ACLBindings
 	for _, r := range slices.Concat(rights, []right{marker}) {
+		pattern := kafka.ResourcePatternTypeLiteral
+		name, isPrefix := strings.CutSuffix(r.name, "*")
+		if isPrefix {
+			pattern = kafka.ResourcePatternTypePrefixed
+		}
 		bindings = append(bindings, kafka.ACLBinding{
-			Type: r.kind, Name: r.name, ResourcePatternType: kafka.ResourcePatternTypeLiteral,
+			Type: r.kind, Name: name, ResourcePatternType: pattern,
 			Principal: principal, Host: "*", Operation: r.operation, PermissionType: kafka.ACLPermissionTypeAllow,
 		})
 	}

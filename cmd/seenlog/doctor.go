@@ -17,6 +17,7 @@ type doctorCmd struct {
 
 	ExactlyOnce bool   `help:"Check what relay --exactly-once needs instead; --topic names its changelog."`
 	Group       string `placeholder:"GROUP" help:"With --exactly-once, the relay's group, after which its transactional IDs are named."`
+	ShardBy     string `default:"partition" enum:"partition,id" help:"With --exactly-once, as the relay has it; id needs a second group and a second topic."`
 	topicFlags
 	scopeFlags
 	windowFlags
@@ -54,8 +55,8 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 }
 
 func (c *doctorCmd) examineStateTopic(ctx context.Context, con *console, merged kafkaProperties) (doctor.Report, error) {
-	if c.Group != "" {
-		return doctor.Report{}, usageErrorf("--group goes with --exactly-once")
+	if c.Group != "" || c.ShardBy == "id" {
+		return doctor.Report{}, usageErrorf("--group and --shard-by go with --exactly-once")
 	}
 	setup, err := c.setup(merged)
 	if err != nil {

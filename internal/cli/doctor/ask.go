@@ -54,6 +54,10 @@ func rightsOn(topic kmsg.MetadataResponseTopic) *driver.Rights {
 	if topic.AuthorizedOperations == math.MinInt32 {
 		return nil
 	}
-	may := func(operation kmsg.ACLOperation) bool { return topic.AuthorizedOperations&(1<<operation) != 0 }
-	return &driver.Rights{Read: may(kmsg.ACLOperationRead), Write: may(kmsg.ACLOperationWrite)}
+	return &driver.Rights{Read: !lacks(topic, kmsg.ACLOperationRead), Write: !lacks(topic, kmsg.ACLOperationWrite)}
+}
+
+// lacks is false if the broker does not report rights.
+func lacks(topic kmsg.MetadataResponseTopic, operation kmsg.ACLOperation) bool {
+	return topic.AuthorizedOperations != math.MinInt32 && topic.AuthorizedOperations&(1<<operation) == 0
 }

@@ -62,6 +62,8 @@ func (e *relayExam) checkChangelogSettings(settings broadcast.Settings) {
 		e.add("retention", Warning, "the retention has no limit, so the changelog grows for ever", fix)
 	case retention < e.relay.TTL:
 		e.add("retention", Fault, fmt.Sprintf("records are kept for %v, less than the TTL of %v, so a restore forgets IDs early", retention, e.relay.TTL), fix)
+	case retention/2 > e.relay.TTL:
+		e.add("retention", Warning, fmt.Sprintf("records are kept for %v, much longer than the TTL of %v", retention, e.relay.TTL), fix)
 	default:
 		e.ok("retention", "records are kept for %v, which covers the TTL of %v", retention, e.relay.TTL)
 	}
@@ -74,7 +76,8 @@ func (e *relayExam) checkChangelogSettings(settings broadcast.Settings) {
 	}
 }
 
-// readOne returns any record of the changelog, committed or not, or nil if it is empty.
+// readOne returns any record of the changelog, committed or not, or nil if it has none. As a relay does, it
+// passes over markers: those of transactions, and those that a repository wrote before it refused the topic.
 func (e *relayExam) readOne(ctx context.Context, partitions int) (*kgo.Record, error) {
 	const earliest, latest = -2, -1
 	starts, err := e.offsets(ctx, partitions, earliest)
@@ -86,20 +89,34 @@ func (e *relayExam) readOne(ctx context.Context, partitions int) (*kgo.Record, e
 		return nil, err
 	}
 	reader, err := e.clients.Open(kgo.ConsumeTopics(e.relay.Changelog), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
-		kgo.FetchIsolationLevel(kgo.ReadUncommitted()))
+		kgo.FetchIsolationLevel(kgo.ReadUncommitted()), kgo.KeepControlRecords())
 	if err != nil {
 		return nil, err
 	}
 	defer reader.Close()
-	for {
-		fetches := reader.PollRecords(ctx, 1)
-		if !fetches.Empty() {
-			return fetches.Records()[0], nil
+	for next := starts; !slices.Equal(next, ends); {
+		fetches := reader.PollFetches(ctx)
+		for read := range fetches.RecordsAll() {
+			if !read.Attrs.IsControl() && record.Decode(messageOf(read)).Action != record.Marker {
+				return read, nil
+			}
+			if int(read.Partition) < partitions {
+				next[read.Partition] = min(read.Offset+1, ends[read.Partition])
+			}
 		}
 		if err := fetches.Err(); err != nil {
 			return nil, err
 		}
 	}
+	return nil, nil
+}
+
+func messageOf(r *kgo.Record) *record.Message {
+	m := &record.Message{Key: r.Key, Value: r.Value}
+	for _, header := range r.Headers {
+		m.SetHeader(header.Key, header.Value)
+	}
+	return m
 }
 
 func (e *relayExam) offsets(ctx context.Context, partitions int, at int64) ([]int64, error) {
@@ -135,21 +152,21 @@ func (e *relayExam) checkLabel(found *kgo.Record, err error) {
 		e.ok(check, "the changelog is empty")
 		return
 	}
-	message := record.Message{Value: found.Value}
-	for _, header := range found.Headers {
-		if header.Key == record.HeaderName {
-			message.Header = header.Value
-		}
-	}
-	switch label, _, err := record.DecodeChangelog(&message); {
+	switch label, _, err := record.DecodeChangelog(messageOf(found)); {
 	case errors.Is(err, record.ErrNotChangelog):
 		e.add(check, Fault, "the topic holds other records than a changelog's", "name another topic; for a state topic, leave out --exactly-once")
 	case err != nil:
 		e.add(check, Fault, fmt.Sprintf("partition %d, offset %d cannot be read: %v", found.Partition, found.Offset, err),
 			"run the relay's release of seenlog, and check that nothing else writes to the topic")
-	case e.relay.Group != "" && label.Group != e.relay.Group:
-		e.add(check, Fault, fmt.Sprintf("the changelog is that of group %q, not %q", label.Group, e.relay.Group), "give each group a changelog of its own")
+	case e.relay.Group != "" && label.Group != e.relay.Group && !e.relay.TakeOver:
+		e.add(check, Fault, fmt.Sprintf("the changelog is that of group %q, not %q", label.Group, e.relay.Group),
+			"give each group a changelog of its own, or --shared-state if that group has stopped for good")
+	case label.IDShards > 0 && !e.relay.ByID:
+		e.add(check, Fault, "the changelog was written with --shard-by id", "give that to doctor and to every relay, or name a new topic")
+	case label.IDShards == 0 && e.relay.ByID:
+		e.add(check, Fault, "the changelog was written with --shard-by partition", "give that to doctor and to every relay, or name a new topic")
 	default:
+		e.shards = label.IDShards
 		e.ok(check, "the changelog is that of group %q, which copies %q", label.Group, label.Source)
 	}
 }

@@ -3,6 +3,7 @@ package doctor
 import (
 	"context"
 	"maps"
+	"math"
 	"testing"
 	"time"
 
@@ -36,6 +37,16 @@ func TestRulesForAnExactlyOnceRelay(t *testing.T) {
 			e.checkLabel(&kgo.Record{Headers: []kgo.RecordHeader{{Key: record.HeaderName, Value: value}}}, nil)
 		}
 	}
+	routes := func(key, value string, without kmsg.ACLOperation, shards int32) func(*relayExam) {
+		settings := broadcast.Settings{"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1", "min.insync.replicas": "2"}
+		settings[key] = value
+		topic := kmsg.MetadataResponseTopic{
+			AuthorizedOperations: math.MaxInt32 &^ (1 << without),
+			Partitions:           []kmsg.MetadataResponseTopicPartition{{Replicas: make([]int32, 3), ISR: make([]int32, 3)}},
+		}
+		return func(e *relayExam) { e.checkRoutesTopic(topic, settings, shards) }
+	}
+	const needless = kmsg.ACLOperationAlter
 	for i, c := range []struct {
 		check func(*relayExam)
 		want  string
@@ -44,6 +55,8 @@ func TestRulesForAnExactlyOnceRelay(t *testing.T) {
 		{changelog("cleanup.policy", "compact,delete"), "fault cleanup-policy"},
 		{changelog("retention.ms", "3599999"), "fault retention"},
 		{changelog("retention.ms", "-1"), "warning retention"},
+		{changelog("retention.ms", "7200000"), ""},
+		{changelog("retention.ms", "7200002"), "warning retention"},
 		{changelog("retention.bytes", "1000000"), "fault retention"},
 		{changelog("message.timestamp.type", "CreateTime"), "warning timestamps"},
 		{func(e *relayExam) { e.checkChangelogSettings(nil) }, "unknown settings"},
@@ -70,7 +83,19 @@ func TestRulesForAnExactlyOnceRelay(t *testing.T) {
 		{header(record.Label{Group: "group"}.Header()), ""},
 		{header(record.Label{Group: "another"}.Header()), "fault records"},
 		{header(record.Label{Group: "group"}.Header()[:5]), "fault records"},
+		{func(e *relayExam) { e.relay.TakeOver = true; header(record.Label{Group: "another"}.Header())(e) }, ""},
+		{header(record.Label{Group: "group", IDShards: 2}.Header()), "fault records"},
+		{func(e *relayExam) { e.relay.ByID = true; header(record.Label{Group: "group"}.Header())(e) }, "fault records"},
 		{header(nil), "fault records"},
+		{routes("", "", needless, 1), ""},
+		{routes("", "", needless, 2), "fault routes"},
+		{routes("", "", kmsg.ACLOperationRead, 1), "fault routes"},
+		{routes("", "", kmsg.ACLOperationWrite, 1), "fault routes"},
+		{routes("", "", kmsg.ACLOperationDelete, 1), "warning routes"},
+		{routes("cleanup.policy", "compact", needless, 1), "fault routes"},
+		{routes("retention.ms", "1000", needless, 1), "warning routes"},
+		{routes("retention.bytes", "1000", needless, 1), "warning routes"},
+		{routes("min.insync.replicas", "1", needless, 1), "warning min-isr"},
 		{func(e *relayExam) { e.checkLabel(nil, context.DeadlineExceeded) }, "unknown records"},
 	} {
 		e := newRelayExam(Relay{Group: "group", TTL: time.Hour})
@@ -81,14 +106,16 @@ func TestRulesForAnExactlyOnceRelay(t *testing.T) {
 	}
 }
 
-func TestStableOffsetsCameWithKafka25(t *testing.T) {
-	for release, want := range map[*kversion.Versions]bool{kversion.V2_4_0(): false, kversion.V2_5_0(): true} {
+func TestStableOffsetsCameWithKafka25AndTopicIDsWith28(t *testing.T) {
+	for release, want := range map[*kversion.Versions][2]bool{
+		kversion.V2_4_0(): {false, false}, kversion.V2_5_0(): {true, false}, kversion.V2_7_0(): {true, false}, kversion.V2_8_0(): {true, true},
+	} {
 		var offered []kmsg.ApiVersionsResponseApiKey
 		release.EachMaxKeyVersion(func(key, version int16) {
 			offered = append(offered, kmsg.ApiVersionsResponseApiKey{ApiKey: key, MaxVersion: version})
 		})
-		if hasStableOffsets(offered) != want {
-			t.Errorf("%s: want %v", release.VersionGuess(), want)
+		if got := [2]bool{hasStableOffsets(offered), hasTopicIDs(offered)}; got != want {
+			t.Errorf("%s: got %v, want %v", release.VersionGuess(), got, want)
 		}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,7 @@ const (
 )
 
 func (e *relayExam) checkVersions(ctx context.Context, brokers []kmsg.MetadataResponseBroker) {
+	topicIDs := true
 	for _, broker := range brokers {
 		request := kmsg.NewPtrApiVersionsRequest()
 		request.ClientSoftwareName, request.ClientSoftwareVersion = "seenlog", "doctor"
@@ -39,18 +41,30 @@ func (e *relayExam) checkVersions(ctx context.Context, brokers []kmsg.MetadataRe
 				"upgrade to Kafka 2.5 or later, or run the relay without --exactly-once")
 			return
 		}
+		topicIDs = topicIDs && hasTopicIDs(response.ApiKeys)
 	}
-	e.ok("version", "every broker has transactions with stable offsets")
+	if !topicIDs {
+		e.add("version", Warning, "a broker gives topics no IDs, so a relay cannot tell a recreated source from the old one, and does not start",
+			"upgrade to Kafka 2.8 or later, or give the relay --never-recreated")
+		return
+	}
+	e.ok("version", "every broker has transactions with stable offsets, and topic IDs")
 }
 
 // hasStableOffsets looks for the requests of KIP-447, which came with Kafka 2.5.
 func hasStableOffsets(offered []kmsg.ApiVersionsResponseApiKey) bool {
-	offers := func(key kmsg.Key, version int16) bool {
-		return slices.ContainsFunc(offered, func(api kmsg.ApiVersionsResponseApiKey) bool {
-			return api.ApiKey == key.Int16() && api.MaxVersion >= version
-		})
-	}
-	return offers(kmsg.OffsetFetch, 7) && offers(kmsg.TxnOffsetCommit, 3)
+	return offers(offered, kmsg.OffsetFetch, 7) && offers(offered, kmsg.TxnOffsetCommit, 3)
+}
+
+// hasTopicIDs looks for KIP-516, which came with Kafka 2.8.
+func hasTopicIDs(offered []kmsg.ApiVersionsResponseApiKey) bool {
+	return offers(offered, kmsg.Metadata, 10)
+}
+
+func offers(offered []kmsg.ApiVersionsResponseApiKey, key kmsg.Key, version int16) bool {
+	return slices.ContainsFunc(offered, func(api kmsg.ApiVersionsResponseApiKey) bool {
+		return api.ApiKey == key.Int16() && api.MaxVersion >= version
+	})
 }
 
 // idPrefix begins each of the relay's transactional IDs.
@@ -65,7 +79,35 @@ func (e *relayExam) checkTransactions(ctx context.Context, cluster *kmsg.Metadat
 			return
 		}
 	}
-	e.checkProducerID(e.takeProducerID(ctx), len(cluster.Brokers))
+	err = e.takeProducerID(ctx)
+	if errors.Is(err, kerr.TransactionalIDAuthorizationFailed) && e.relay.InstanceID != "" && e.relay.Group != "" {
+		for _, group := range e.groups() { // the right may be on the very IDs, and not on their prefix
+			e.checkFixedID(ctx, group)
+		}
+		return
+	}
+	e.checkProducerID(err, len(cluster.Brokers))
+}
+
+// checkFixedID asks under a relay's own transactional ID, but as a producer that does not exist.
+// The brokers check the right, and then refuse, which fences nobody.
+func (e *relayExam) checkFixedID(ctx context.Context, group string) {
+	const check = "transactions"
+	id := "seenlog-" + group + "-" + e.relay.InstanceID
+	request := kmsg.NewPtrAddOffsetsToTxnRequest()
+	request.TransactionalID, request.ProducerID, request.ProducerEpoch, request.Group = id, math.MaxInt64, 0, group
+	response, err := request.RequestWith(ctx, e.client)
+	if err == nil {
+		err = kerr.ErrorForCode(response.ErrorCode)
+	}
+	switch {
+	case errors.Is(err, kerr.InvalidProducerIDMapping), errors.Is(err, kerr.GroupAuthorizationFailed): // the group's right is checked second
+		e.ok(check, "this client may use the transactional ID %q; its timeout was not tried, as that would fence a running relay", id)
+	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
+		e.add(check, Fault, fmt.Sprintf("this client may not use the transactional ID %q", id), e.grantOn("--transactional-id "+quote(id), "Write"))
+	default:
+		e.add(check, Unknown, fmt.Sprintf("no coordinator said whether this client may use the transactional ID %q: %v", id, err), "run doctor again")
+	}
 }
 
 func (e *relayExam) checkLogFits(settings broadcast.Settings, brokers int) bool {
@@ -163,23 +205,20 @@ func (e *relayExam) checkLogReplication(partitions []driver.Partition, settings 
 }
 
 // checkGroupRight sends a heartbeat as nobody. It needs Read, as a commit in a transaction does, and disturbs no member.
-func (e *relayExam) checkGroupRight(ctx context.Context) {
-	if e.relay.Group == "" {
-		return
-	}
+func (e *relayExam) checkGroupRight(ctx context.Context, group string) {
 	request := kmsg.NewPtrHeartbeatRequest()
-	request.Group, request.MemberID = e.relay.Group, "seenlog-doctor"
+	request.Group, request.MemberID = group, "seenlog-doctor"
 	response, err := request.RequestWith(ctx, e.client)
 	if err == nil {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
 	switch {
-	case errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.GroupIDNotFound):
-		e.ok("group", "this client may commit the offsets of group %q", e.relay.Group)
+	case err == nil, errors.Is(err, kerr.UnknownMemberID), errors.Is(err, kerr.GroupIDNotFound): // a coordinator that is loading gives no error
+		e.ok("group", "this client may commit the offsets of group %q", group)
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
-		e.add("group", Fault, fmt.Sprintf("this client lacks Read on group %q", e.relay.Group), e.grantOn("--group "+quote(e.relay.Group), "Read"))
+		e.add("group", Fault, fmt.Sprintf("this client lacks Read on group %q", group), e.grantOn("--group "+quote(group), "Read"))
 	default:
-		e.add("group", Unknown, fmt.Sprintf("the coordinator of group %q did not say whether this client may use it: %v", e.relay.Group, err),
+		e.add("group", Unknown, fmt.Sprintf("the coordinator of group %q did not say whether this client may use it: %v", group, err),
 			"run doctor again")
 	}
 }
