@@ -40,7 +40,7 @@ func (b *securedBroker) testRelayRights(t *testing.T) {
 
 	b.testMinimal(t, map[string]right{
 		"Read on the source":  topicRight(kafka.ACLOperationRead, source),
-		"Read on the group":   {kafka.ACLOperationRead, kafka.ResourceGroup, group},
+		"Read on the group":   groupRight(group),
 		"Write on the target": topicRight(kafka.ACLOperationWrite, target),
 	}, relayOneRecord, repositoryRights(state)...)
 }
@@ -58,11 +58,16 @@ func (l login) command(ctx context.Context, binary string, args ...string) *exec
 
 func runCommand(command *exec.Cmd, logger zerolog.Logger) error {
 	output, err := command.CombinedOutput()
-	logger.Info().Msg(string(output))
+	return outcome(command, err, string(output), logger)
+}
+
+// outcome logs what a command printed, and returns its last line as the error if it failed.
+func outcome(command *exec.Cmd, err error, output string, logger zerolog.Logger) error {
+	logger.Info().Msg(output)
 	if command.ProcessState != nil && command.ProcessState.Success() {
 		return nil
 	}
 	// The warnings before it name topics and rights too.
-	lines := strings.Split(strings.TrimSpace(string(output)), "\n")
+	lines := strings.Split(strings.TrimSpace(output), "\n")
 	return fmt.Errorf("%w: %s", err, lines[len(lines)-1])
 }

@@ -33,6 +33,8 @@ func TestSecurity(t *testing.T) {
 	tests := map[string]func(*testing.T){
 		"consumer rights": broker.testConsumerRights,
 		"relay rights":    broker.testRelayRights,
+		"by partition":    func(t *testing.T) { broker.testExactlyOnceRights(t, "partition") },
+		"by ID":           func(t *testing.T) { broker.testExactlyOnceRights(t, "id") },
 		"tokens":          broker.testTokens,
 	}
 	for _, driver := range []string{onLibrdkafka, onFranzGo} {

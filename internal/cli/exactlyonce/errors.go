@@ -1,9 +1,11 @@
 package exactlyonce
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
@@ -28,14 +30,14 @@ func (r *Relay) asFinal(err error) error {
 	_, final := errors.AsType[finalError](err)
 	var fix string
 	switch {
-	case final, errors.Is(err, mirror.ErrTargetGone):
+	case final, errors.Is(err, mirror.ErrTargetGone), mirror.NamesRight(err):
 		return err
 	case errors.Is(err, kerr.TransactionalIDAuthorizationFailed):
-		fix = fmt.Sprintf("grant Write on the transactional IDs that start with %q", transactionalID(r.cfg.Group, ""))
+		fix = fmt.Sprintf("grant Write on that transactional ID, or on all that start with %q", transactionalID(r.cfg.Group, ""))
 	case errors.Is(err, kerr.GroupAuthorizationFailed):
 		fix = "grant Read on the group"
 	case isAny(err, kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed):
-		fix = "the relay needs Read on the source, Write on the target, and both on its own topics"
+		fix = r.topicRightsFix()
 	case errors.Is(err, kerr.FencedInstanceID):
 		fix = "another relay runs with the same group.instance.id, or on a copy of this folder; give each its own"
 	case errors.Is(err, kerr.InconsistentGroupProtocol):
@@ -50,6 +52,35 @@ func (r *Relay) asFinal(err error) error {
 		return nil
 	}
 	return fmt.Errorf("%w; %s, then start the relay again: nothing was skipped", err, fix)
+}
+
+// topicRightsFix asks the brokers which rights are missing, since their refusal does not say.
+func (r *Relay) topicRightsFix() string {
+	routes := r.cfg.Changelog + RouteSuffix
+	needs := []mirror.Right{{Topic: r.cfg.From}, {Topic: r.cfg.To, Write: true}, {Topic: r.cfg.Changelog}, {Topic: r.cfg.Changelog, Write: true}}
+	if r.cfg.ByID {
+		needs = append(needs, mirror.Right{Topic: routes}, mirror.Right{Topic: routes, Write: true})
+	}
+	if r.cfg.DeadLetter != "" {
+		needs = append(needs, mirror.Right{Topic: r.cfg.DeadLetter, Write: true})
+	}
+	if client, err := r.cfg.Clients.Open(); err == nil { // a relay that failed to open has closed its own
+		defer client.Close()
+		ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+		defer cancel()
+		if lacking := mirror.Lacking(ctx, client, needs); len(lacking) > 0 {
+			return "grant " + listOf(lacking)
+		}
+	}
+	return "check that the relay has " + listOf(needs)
+}
+
+func listOf(rights []mirror.Right) string {
+	names := make([]string, len(rights))
+	for i, right := range rights {
+		names[i] = right.String()
+	}
+	return strings.Join(names, " and ")
 }
 
 func isAny(err error, targets ...error) bool {

@@ -54,9 +54,13 @@ type refusal struct {
 
 func (r *refusal) Unwrap() error { return r.code }
 
+func (r *refusal) isDenial() bool {
+	return r.code == kerr.TopicAuthorizationFailed || r.code == kerr.ClusterAuthorizationFailed
+}
+
 func (r *refusal) Error() string {
 	switch {
-	case r.code == kerr.TopicAuthorizationFailed || r.code == kerr.ClusterAuthorizationFailed:
+	case r.isDenial():
 		return fmt.Sprintf("authorization failed; grant %s on it", r.right)
 	case r.message != "":
 		return fmt.Sprintf("%s: %s", r.code.Message, r.message)
