@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/seenlog/seenlog/integration/testbed"
 )
@@ -22,6 +23,7 @@ import (
 type securedBroker struct {
 	node      *testbed.Node
 	admin     *kafka.AdminClient
+	client    *kgo.Client // the administrator's too
 	authority certificate
 	password  string // of the PLAIN users
 	driver    string // of the logins that it gives
@@ -70,7 +72,12 @@ func startSecuredBroker(t *testing.T) *securedBroker {
 			"listener.name.bearer.plain.sasl.jaas.config":                fmt.Sprintf("org.apache.kafka.common.security.plain.PlainLoginModule required user_%s=%[3]q user_%[2]s=%[3]q;", onLibrdkafka, onFranzGo, password),
 		},
 	})
-	return &securedBroker{node: cluster.Nodes()[0], admin: adminOf(t, cluster.Brokers()), authority: authority, password: password, driver: onLibrdkafka}
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Brokers()...))
+	mustSucceed(t, err)
+	t.Cleanup(client.Close)
+	return &securedBroker{
+		node: cluster.Nodes()[0], admin: adminOf(t, cluster.Brokers()), client: client, authority: authority, password: password, driver: onLibrdkafka,
+	}
 }
 
 // A login is one way in to the broker.

@@ -13,6 +13,8 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/rs/zerolog"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/seenlog/seenlog/consumer"
 )
@@ -81,13 +83,19 @@ func (b *securedBroker) exerciseConsumer(names consumerNames) securedUse {
 	}
 }
 
-// committedOffset returns a group's offset in its one partition, or 0.
+// committedOffset returns a group's offset in its one partition, or 0. It asks through franz-go, since
+// librdkafka's admin client crashes when a new cluster answers NOT_COORDINATOR.
 func (b *securedBroker) committedOffset(ctx context.Context, group string) (kafka.Offset, error) {
-	result, err := b.admin.ListConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{{Group: group}})
-	if err != nil || len(result.ConsumerGroupsTopicPartitions[0].Partitions) == 0 {
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Group = group
+	response, err := request.RequestWith(ctx, b.client)
+	if err == nil {
+		err = kerr.ErrorForCode(response.ErrorCode)
+	}
+	if err != nil || len(response.Topics) == 0 {
 		return 0, err
 	}
-	return result.ConsumerGroupsTopicPartitions[0].Partitions[0].Offset, nil
+	return kafka.Offset(response.Topics[0].Partitions[0].Offset), nil
 }
 
 func (l login) consumerOf(names consumerNames, logger zerolog.Logger) *consumer.Builder {
