@@ -44,7 +44,7 @@ func TestEachPublicSettingReachesSlog(t *testing.T) {
 		WithTarget(consumer.SubscriberFunc(func(context.Context, string, any, map[string]string) error { return nil })).Build()
 	must(err)
 	must(member.Start(t.Context()))
-	defer member.Stop()
+	defer func() { must(member.Stop()) }()
 
 	middleware, err := idempotency.New(repo, idempotency.Config{Scope: idempotency.NoScope, Slog: logger})
 	must(err)
