@@ -2,16 +2,21 @@ package exactlyonce
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // farewellTimeout bounds a request that only spares the other replicas a wait.
 const farewellTimeout = 3 * time.Second
+
+// mostFencings in quick succession stop the relay.
+const mostFencings = 3
 
 // assignment is a replica's share of the input in one generation of its group.
 type assignment struct {
@@ -33,7 +38,28 @@ type member struct {
 }
 
 // run is a member of the stage's group until ctx ends or a fault is final.
+//
+// Being fenced once proves no twin: a coordinator that is replaced may have given out a member ID that
+// its successor never learns. Two relays with one instance ID fence each other in turn, until one stops.
 func (s *stage) run(ctx context.Context) error {
+	for fenced := 1; ; fenced++ {
+		joined := time.Now()
+		err := s.join(ctx)
+		if time.Since(joined) > 3*s.relay.cfg.Tuning.Session {
+			fenced = 1
+		}
+		if !errors.Is(err, kerr.FencedInstanceID) || fenced == mostFencings {
+			return err
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+		s.log.Warn().Msg("the group has another member under this replica's instance ID; joining anew")
+	}
+}
+
+// join is one membership, which starts without a member ID.
+func (s *stage) join(ctx context.Context) error {
 	m := &member{stage: s, release: func() {}}
 	m.ctx, m.fail = context.WithCancelCause(ctx)
 	defer m.fail(nil)
