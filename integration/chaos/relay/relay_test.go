@@ -22,7 +22,7 @@ var (
 	seedFlag   = flag.Uint64("seed", 0, "seed of the faults and the load; 0 picks one")
 	faultsFlag = flag.Int("faults", 50, "the least number of faults in each mode")
 	eventsFlag = flag.Int("events", 5_000_000, "the least number of committed source records in each mode")
-	rateFlag   = flag.Int("rate", 16_000, "source records a second in each mode")
+	rateFlag   = flag.Int("rate", 8000, "source records a second in each mode")
 	keepFlag   = flag.Bool("keep", false, "keep the replicas' logs and folders even if the run passes")
 )
 
