@@ -40,7 +40,11 @@ func isNotYet(err error) bool {
 	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
 		return true
 	}
-	return kerr.IsRetriable(err) || errors.Is(err, kerr.ConcurrentTransactions) || kgo.IsRetryableBrokerErr(err)
+	// A broker's code decides, since franz-go calls any failure to get a producer ID retryable, a denial too.
+	if code, answered := errors.AsType[*kerr.Error](err); answered {
+		return code.Retriable || errors.Is(err, kerr.ConcurrentTransactions)
+	}
+	return kgo.IsRetryableBrokerErr(err)
 }
 
 // produce waits no longer than ctx lasts. ProduceSync would, for records that are being retried.
