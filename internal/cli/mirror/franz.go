@@ -62,7 +62,9 @@ func (f franz) config(ctx context.Context, name string) (map[string]string, erro
 		return nil, errNoAnswer
 	}
 	found := response.Resources[0]
-	if found.ErrorCode != 0 {
+	if err := kerr.ErrorForCode(found.ErrorCode); kerr.IsRetriable(err) {
+		return nil, err // as from a broker that has yet to hear of a new topic
+	} else if err != nil {
 		return nil, nil
 	}
 	config := make(map[string]string, len(found.Configs))
