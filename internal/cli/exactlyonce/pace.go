@@ -1,9 +1,6 @@
 package exactlyonce
 
-import (
-	"sync/atomic"
-	"time"
-)
+import "sync/atomic"
 
 // maxTransactionRecords bounds the IDs in flight, whatever the commit interval.
 const maxTransactionRecords = 1 << 20
@@ -22,11 +19,10 @@ func (p *pace) limit() int {
 	return maxTransactionRecords
 }
 
-func (p *pace) timedOut(records int) { p.lowered.Store(int64(max(1, min(records, p.limit())/4))) }
-
-// committed raises the limit if twice the work would still be well in time.
-func (p *pace) committed(took, timeout time.Duration) {
-	if took < timeout/4 {
-		p.lowered.Store(int64(min(2*p.limit(), maxTransactionRecords)))
-	}
+// timedOut lowers the limit only step by step below 1024, since an outage makes small transactions time out too.
+func (p *pace) timedOut(records int) {
+	p.lowered.Store(int64(max(1, min(max(records, 4096), p.limit())/4)))
 }
+
+// committed raises the limit however long that took: slow brokers are no faster with small transactions.
+func (p *pace) committed() { p.lowered.Store(int64(min(2*p.limit(), maxTransactionRecords))) }

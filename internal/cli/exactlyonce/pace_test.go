@@ -1,6 +1,7 @@
 package exactlyonce
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -17,23 +18,26 @@ func TestThePaceFallsWithTimeoutsAndRecovers(t *testing.T) {
 		}
 	}
 	expect(maxTransactionRecords)
-	p.timedOut(400)
-	expect(100)
-	p.committed(10*time.Second, 30*time.Second)
-	expect(100)
-	p.committed(time.Second, 30*time.Second)
-	expect(200)
-	p.timedOut(0)
+	p.timedOut(40_000)
+	expect(10_000)
+	p.committed()
+	expect(20_000)
+	p.timedOut(3)
+	expect(1024)
+	for range 7 {
+		p.timedOut(3)
+	}
 	expect(1)
 	for range 30 {
-		p.committed(time.Second, 30*time.Second)
+		p.committed()
 	}
 	expect(maxTransactionRecords)
 }
 
 func TestABacklogTooLargeForOneTransactionIsCopiedInParts(t *testing.T) {
 	t.Parallel()
-	const backlog, mostInTime = "a b c d e f g h i j k l", 11
+	const mostInTime = 1500
+	backlog := strings.TrimSpace(strings.Repeat("?x ", 2000))
 	j := newJob(t, 1)
 	j.write(0, backlog)
 

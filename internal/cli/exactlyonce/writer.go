@@ -108,8 +108,7 @@ func (w *writer) run(ctx context.Context, queue <-chan []*chunk) (err error) {
 
 // transact writes chunks until the commit is due, commits, and returns when the next is.
 func (w *writer) transact(ctx context.Context, chunks []*chunk, queue <-chan []*chunk, due time.Time) (_ time.Time, err error) {
-	began, timeout := time.Now(), w.relay.cfg.Tuning.Transaction
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, errTimedOut)
+	ctx, cancel := context.WithTimeoutCause(ctx, w.relay.cfg.Tuning.Transaction, errTimedOut)
 	defer cancel()
 	tx, err := w.begin(ctx)
 	if err != nil {
@@ -117,7 +116,7 @@ func (w *writer) transact(ctx context.Context, chunks []*chunk, queue <-chan []*
 	}
 	defer func() {
 		if err == nil {
-			w.pace.committed(time.Since(began)-w.relay.cfg.CommitInterval, timeout)
+			w.pace.committed()
 		} else if errors.Is(context.Cause(ctx), errTimedOut) {
 			w.pace.timedOut(tx.records)
 		}
