@@ -3,8 +3,8 @@ package idempotency
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 )
 
@@ -58,10 +58,12 @@ func storedID(key, scope string) string {
 // digest tells a retry from another request. The key and the scope salt it, so that
 // a reader of the topic cannot try out bodies, such as card numbers.
 func digest(key, scope string, r *http.Request, body []byte) []byte {
-	hash := sha256.New()
+	head := make([]byte, 0, 256)
 	for _, part := range [...]string{key, scope, r.Method, target(r)} {
-		fmt.Fprintf(hash, "%d:%s", len(part), part)
+		head = append(append(strconv.AppendInt(head, int64(len(part)), 10), ':'), part...)
 	}
+	hash := sha256.New()
+	hash.Write(head)
 	hash.Write(body)
 	return hash.Sum(nil)
 }

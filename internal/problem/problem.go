@@ -19,8 +19,6 @@ type Problem struct {
 	Transient bool `json:"-"`
 }
 
-func (p Problem) Error() string { return p.Detail }
-
 // Header returns the headers that go with Body.
 func (p Problem) Header() http.Header {
 	header := http.Header{"Content-Type": {"application/problem+json"}}

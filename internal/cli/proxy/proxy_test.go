@@ -141,7 +141,8 @@ func (b *bed) expectCalls(want int64) {
 	}
 }
 
-func (b *bed) awaitOutcome(outcome string, count float64) {
+// awaitOutcome waits until exactly one request has had the outcome.
+func (b *bed) awaitOutcome(outcome string) {
 	b.Helper()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(b.Collector())
@@ -149,7 +150,7 @@ func (b *bed) awaitOutcome(outcome string, count float64) {
 		families, _ := registry.Gather()
 		for _, metric := range families[0].GetMetric() {
 			if metric.GetLabel()[0].GetValue() == outcome {
-				return metric.GetCounter().GetValue() == count
+				return metric.GetCounter().GetValue() == 1
 			}
 		}
 		return false
@@ -173,9 +174,9 @@ func TestWhatTheUpstreamGets(t *testing.T) {
 	b.expect(b.start("POST /a%2Fb/../c?x=1;y=%zz", guarded, "5"), 200, want)
 	b.expectCalls(1)
 	b.expect(b.start("POST /", "Accept-Encoding: gzip\r\n", "5"), 200, "Accept-Encoding:[gzip]")
-	b.awaitOutcome("stored", 1)
-	b.awaitOutcome("replayed", 1)
-	b.awaitOutcome("passed", 1)
+	b.awaitOutcome("stored")
+	b.awaitOutcome("replayed")
+	b.awaitOutcome("passed")
 }
 
 func TestNothingLeadsToAnotherServer(t *testing.T) {
@@ -258,7 +259,7 @@ func TestARequestThatMayHaveArrivedIsNeverSentAgain(t *testing.T) {
 				t.Errorf("the retry got %v", header)
 			}
 			b.expectCalls(2)
-			b.awaitOutcome("unknown", 1)
+			b.awaitOutcome("unknown")
 			if !strings.Contains(b.log.String(), `"id":"http:`) {
 				t.Errorf("the log lacks the ID: %s", &b.log)
 			}
@@ -282,7 +283,7 @@ func TestARequestThatWasNotSentReleasesItsKey(t *testing.T) {
 	up.Store(true)
 	b.expect(b.start("POST /pay?secret", guarded, "5"), 200, "POST /pay")
 	b.expectCalls(1)
-	b.awaitOutcome("unreachable", 1)
+	b.awaitOutcome("unreachable")
 }
 
 // net/http takes either header for leave to send a request again, whatever its method.
@@ -355,7 +356,7 @@ func TestALostLeaseStopsARequestOnlyBeforeItIsSent(t *testing.T) {
 		b.expect(b.start("POST /pay", guarded, "5"), 503, "upstream_unreachable")
 		b.expect(b.start("POST /pay", guarded, "5"), 200, "POST /pay")
 		b.expectCalls(1)
-		b.awaitOutcome("unreachable", 1)
+		b.awaitOutcome("unreachable")
 		if !strings.Contains(b.log.String(), repository.ErrLeaseLost.Error()) {
 			t.Errorf("the log lacks the cause: %s", &b.log)
 		}
@@ -386,7 +387,7 @@ func TestALargeResponseIsPassedOnOnce(t *testing.T) {
 	if header := b.expect(b.start("POST /pay", guarded, ""), 200, large); header["Content-Type"] != nil {
 		t.Errorf("the proxy made up %v", header)
 	}
-	b.awaitOutcome("too_large", 1)
+	b.awaitOutcome("too_large")
 	b.expect(b.start("POST /pay", guarded, ""), 410, "response_gone")
 	b.expectCalls(1)
 }
@@ -448,7 +449,7 @@ func TestSlowClientsAreDropped(t *testing.T) {
 		t.Errorf("a client that sent half a head was kept: %v", err)
 	}
 	b.expect(body, 408, "body_too_slow")
-	b.awaitOutcome("passed", 1)
+	b.awaitOutcome("passed")
 	b.expectCalls(1)
 }
 
