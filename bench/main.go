@@ -40,7 +40,7 @@ type row struct {
 const windowRow = "window"
 
 func allRows() []row {
-	return []row{
+	return append([]row{
 		{"add1", "Add, one caller", addAlone},
 		{"add64", "Add, 64 callers", addTogether(1)},
 		{"replicas3", "Add, 64 callers on three replicas", addTogether(3)},
@@ -61,7 +61,7 @@ func allRows() []row {
 		{"idle", "Idle CPU", idle},
 		{"relay", "The exactly-once relay beside Kafka Streams", raceStreams},
 		{windowRow, "The exactly-once relay with a large window", growWindow},
-	}
+	}, proxyRows()...)
 }
 
 func main() {
