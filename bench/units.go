@@ -20,6 +20,7 @@ const (
 	recordsPerSecond unit = " records/s"
 	threads          unit = " threads"
 	percentOfCore    unit = "% of a core"
+	ofTheLimit       unit = " of the limit"
 	times            unit = " ×"
 )
 

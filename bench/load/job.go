@@ -19,6 +19,16 @@ const (
 	Replay                   // the same in records a second
 	Weigh                    // Count IDs pour into a repository on each topic, or into each of its Scopes
 	Idle                     // one replica does nothing
+
+	// ConsumeConcurrently has a new group read Count events that are each in Source twice, which
+	// takes at least Length.
+	ConsumeConcurrently
+)
+
+// These are the concurrency of ConsumeConcurrently, and how long its handler sleeps.
+const (
+	Slots       = 32
+	HandlerTime = 20 * time.Millisecond
 )
 
 // A Job is all that a worker is told.

@@ -24,7 +24,7 @@ func (w *worker) consumeOnce(ctx context.Context, round int) (load.Sample, error
 	if err != nil {
 		return load.Sample{}, err
 	}
-	s, err := w.drain(ctx, consumer.NewConsumer().WithRepository(repo))
+	s, err := w.drainQuickly(ctx, consumer.NewConsumer().WithRepository(repo))
 	if size := repo.Stats().CacheSize; err == nil && size != min(w.Count, w.Capacity) {
 		err = fmt.Errorf("wrong answer: %d IDs are marked after %d events", size, w.Count)
 	}
@@ -32,46 +32,52 @@ func (w *worker) consumeOnce(ctx context.Context, round int) (load.Sample, error
 }
 
 func (w *worker) consumeBare(ctx context.Context, _ int) (load.Sample, error) {
-	return w.drain(ctx, consumer.NewConsumer())
+	return w.drainQuickly(ctx, consumer.NewConsumer())
+}
+
+func (w *worker) drainQuickly(ctx context.Context, builder *consumer.Builder) (load.Sample, error) {
+	took, err := w.drain(ctx, builder, w.Count, func(context.Context) {})
+	return load.Sample{Value: float64(w.Count) / took.Seconds()}, err
 }
 
 // drain reads the source in a new group. It times from the first event's arrival
 // in the handler to the last one's end, which leaves out joining the group.
-func (w *worker) drain(ctx context.Context, builder *consumer.Builder) (load.Sample, error) {
+func (w *worker) drain(ctx context.Context, builder *consumer.Builder, records int, handle func(context.Context)) (time.Duration, error) {
 	var calls atomic.Int64
 	var began atomic.Pointer[time.Time]
 	c, err := builder.WithBaseConfig(kafka.ConfigMap{"bootstrap.servers": strings.Join(w.Brokers, ","), "log_level": 3}).
 		WithGroupID("seenlog-bench-" + uuid.NewString()).
 		WithSubscription(consumer.Subscription{Topic: w.Source}).
-		WithTarget(consumer.SubscriberFunc(func(context.Context, string, any, map[string]string) error {
+		WithTarget(consumer.SubscriberFunc(func(ctx context.Context, _ string, _ any, _ map[string]string) error {
 			if calls.Add(1) == 1 {
 				began.Store(new(time.Now()))
 			}
+			handle(ctx)
 			return nil
 		})).Build()
 	if err != nil {
-		return load.Sample{}, err
+		return 0, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 5*load.Patience)
 	defer cancel()
 	if err := c.Start(ctx); err != nil {
-		return load.Sample{}, err
+		return 0, err
 	}
 
 	var stats consumer.Stats
-	for tick := time.Tick(2 * time.Millisecond); stats.Handled+stats.Duplicates < int64(w.Count); stats = c.Stats() {
+	for tick := time.Tick(2 * time.Millisecond); stats.Handled+stats.Duplicates < int64(records); stats = c.Stats() {
 		select {
 		case <-tick:
 		case <-c.Done():
-			return load.Sample{}, errors.Join(c.Wait(), ctx.Err(), fmt.Errorf("the consumer ended after %d of %d events", stats.Handled, w.Count))
+			return 0, errors.Join(c.Wait(), ctx.Err(), fmt.Errorf("the consumer ended after %d of %d events", stats.Handled, w.Count))
 		}
 	}
 	ended := time.Now()
 	if err := c.Stop(); err != nil {
-		return load.Sample{}, err
+		return 0, err
 	}
 	if calls.Load() != int64(w.Count) {
-		return load.Sample{}, fmt.Errorf("wrong answer: the handler ran %d times for %d distinct events", calls.Load(), w.Count)
+		return 0, fmt.Errorf("wrong answer: the handler ran %d times for %d distinct events", calls.Load(), w.Count)
 	}
-	return load.Sample{Value: float64(w.Count) / ended.Sub(*began.Load()).Seconds()}, nil
+	return ended.Sub(*began.Load()), nil
 }

@@ -70,6 +70,8 @@ func (w *worker) prepare(ctx context.Context) (load.Turn, error) {
 		return w.consumeOnce, nil
 	case load.ConsumeBare:
 		return w.consumeBare, nil
+	case load.ConsumeConcurrently:
+		return w.consumeConcurrently, nil
 	case load.Open, load.Replay:
 		return w.openOnce, nil
 	case load.Weigh:

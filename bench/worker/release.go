@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 
 	"github.com/seenlog/seenlog/bench/load"
@@ -13,4 +14,8 @@ func (*worker) withDriver(cfg repository.Config) repository.Config { return cfg 
 
 func scopeOf(*repository.Repository, string) (load.Adder, error) {
 	return nil, errors.New("the release has no scopes")
+}
+
+func (*worker) consumeConcurrently(context.Context, int) (load.Sample, error) {
+	return load.Sample{}, errors.New("the release has no concurrency")
 }
