@@ -154,8 +154,11 @@ func (c *cluster) publishEvents(t *testing.T, topic string) (finish func() []uin
 					TopicPartition: kafka.TopicPartition{Topic: &topic, Partition: kafka.PartitionAny},
 					Headers:        []kafka.Header{{Key: "event_id", Value: []byte(idOf(key))}},
 				}
-				if err := errors.Join(producer.Produce(event, nil), producer.Produce(event, nil)); err != nil {
-					fail(err)
+				for copied := range uint32(2) {
+					event.Key = recordKey(key, copied)
+					if err := producer.Produce(event, nil); err != nil {
+						fail(err)
+					}
 				}
 			}
 		}
@@ -176,4 +179,12 @@ func (c *cluster) publishEvents(t *testing.T, topic string) (finish func() []uin
 		}
 		return keys
 	}
+}
+
+// recordKey gives an event's two copies no key, one key, or a key each.
+func recordKey(event, copied uint32) []byte {
+	if event%3 == 0 {
+		return nil
+	}
+	return []byte(idOf((event + copied*(event%3-1)) % 16))
 }

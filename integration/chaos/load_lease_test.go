@@ -23,7 +23,8 @@ const (
 	jobWorkers = 32
 	jobBeat    = time.Second
 	// twinWorkers is how many of them each replica has two callers for.
-	twinWorkers = 8
+	twinWorkers         = 8
+	consumerConcurrency = 8
 	// firstEvent keeps the consumer's IDs apart from the jobs'.
 	firstEvent = 1 << 30
 )
@@ -117,7 +118,11 @@ func (r *replica) consume(ctx context.Context, leases *repository.Repository) er
 		round := ctx.Value(roundKey{}).(round)
 		return round.work(ctx, round.lease, keyOf(consumer.RecordFrom(ctx).ID()), takes, fails)
 	}
-	member, err := consumer.NewConsumer().
+	builder := consumer.NewConsumer()
+	if r.Slot%2 == 1 { // so that partitions pass between the two ways
+		builder.WithConcurrency(consumerConcurrency)
+	}
+	member, err := builder.
 		WithBaseConfig(kafka.ConfigMap{
 			"bootstrap.servers": strings.Join(r.Brokers, ","), "client.id": clientID(r.Process),
 			// Short enough that faults cause rebalances, and that new partitions are found.
