@@ -21,7 +21,7 @@ type Record struct {
 	conflict   bool
 	positional bool
 
-	answer func(error) // of a record that a test made
+	answer *func(error) // of a record that a test made; a pointer keeps Record comparable
 
 	batch    *batch
 	position int
@@ -89,7 +89,7 @@ func (r *Record) ack(err error) {
 	case r.batch != nil:
 		r.batch.ack(r, err)
 	case r.answer != nil:
-		r.answer(err)
+		(*r.answer)(err)
 	}
 }
 

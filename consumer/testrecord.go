@@ -39,7 +39,7 @@ func NewRecord(m *kafka.Message, options RecordOptions) *Record {
 	}
 	if options.OnAnswer != nil {
 		var first sync.Once
-		r.answer = func(err error) { first.Do(func() { options.OnAnswer(err) }) }
+		r.answer = new(func(err error) { first.Do(func() { options.OnAnswer(err) }) })
 	}
 	return r
 }
