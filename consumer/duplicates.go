@@ -80,13 +80,15 @@ func (p *partition) traceDrops(entries []*entry) {
 		defer p.consumer.delivering.enter()()
 	}
 	for _, e := range entries {
-		if !dropped(e) || !e.traced.CompareAndSwap(false, true) {
+		if !dropped(e) {
 			continue
 		}
-		p.log.Debug().Int64("offset", e.offset).Str("id", e.id).Msg("dropped a duplicate")
-		if tell != nil {
-			p.tellOfDrop(tell, e)
-		}
+		e.traced.Do(func() {
+			p.log.Debug().Int64("offset", e.offset).Str("id", e.id).Msg("dropped a duplicate")
+			if tell != nil {
+				p.tellOfDrop(tell, e)
+			}
+		})
 	}
 }
 

@@ -135,3 +135,30 @@ func TestARedrivenRecordWithoutAnIDKeepsItsFirstPlace(t *testing.T) {
 	b.awaitCommit(0, 4)
 	b.expectHandled("a", "c", "d")
 }
+
+// The copy's ID is stored already, so its batch and the background check both come to finish it.
+func TestADropIsNotCommittedBeforeItIsToldOf(t *testing.T) {
+	b := newBed(t, 2)
+	_, err := b.repo.Add(t.Context(), "old")
+	must(t, err)
+	b.send(0, "a", "old", "b") // the first batch has one record
+	told := newGate("old")
+	defer told.open()
+	c := b.start(b.builder(func(_ context.Context, r *consumer.Record) error {
+		if r.ID() == "b" {
+			<-told.reached
+		}
+		return nil
+	}).WithOnDuplicate(func(r *consumer.Record) { _ = told.hold(t.Context(), r) })) // it ends when the gate opens
+	b.awaitHandled(2)
+	b.send(1, "other")
+	b.awaitCommit(1, 1)
+	if got := b.Committed(group, source, 0); got > 1 {
+		t.Errorf("offset %d is committed during the call", got)
+	}
+	told.open()
+	b.awaitCommit(0, 3)
+	if dropped := c.Stats().Duplicates; dropped != 1 {
+		t.Errorf("%d drops are counted", dropped)
+	}
+}

@@ -5,6 +5,7 @@ package consumer
 import (
 	"cmp"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,7 +37,7 @@ type entry struct {
 
 	handled     atomic.Bool // done, or dead-lettered: never deliver it again
 	awaitsStore atomic.Bool // it is finished as soon as its ID is stored, and id will not change
-	traced      atomic.Bool // its drop has been reported
+	traced      sync.Once   // reports its drop; whoever else comes to finish it waits for that
 	finished    bool        // belongs to the window
 }
 
@@ -80,10 +81,10 @@ func (w *offsetWindow) add(entries []entry) {
 	}
 }
 
-// skipTo notes that no record is left to add below offset. What lies between are transaction
-// markers, aborted records, or records that were compacted away.
+// skipTo notes that the log ends at offset, and no record is left to add. What lies between are
+// transaction markers, aborted records, or records that were compacted away.
 func (w *offsetWindow) skipTo(offset int64) {
-	if offset < w.end {
+	if n := len(w.inherited); offset < w.end || n > 0 && offset < w.inherited[n-1].To { // the last owner read a longer log
 		w.inherited = nil
 	}
 	w.end = offset

@@ -111,6 +111,13 @@ func TestWhatTheLastOwnerFinishedIsSkippedAndHandedOn(t *testing.T) {
 	if w.add([]entry{{offset: 0}, {offset: 6}}); len(w.waiting) != 2 {
 		t.Error("a record was skipped in a log that started over")
 	}
+
+	w = newOffsetWindow(5)
+	w.inherited = inherited
+	w.skipTo(9)
+	if w.add([]entry{{offset: 9}}); len(w.waiting) != 1 {
+		t.Error("a record was skipped in a log that had ended before it")
+	}
 }
 
 func TestBatchesGrowOnlyWhileTheTargetIsQuick(t *testing.T) {
