@@ -6,6 +6,10 @@ import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/kafkaclient"
 )
 
 // deliver deals with the entry at one position, and reports whether the batch may go on to the next.
@@ -114,7 +118,10 @@ func (b *batch) sendDeadLetter(ctx context.Context, e *entry) bool {
 	omitted, err := b.consumer.deadLetters.write(ctx, e)
 	if err != nil {
 		b.outageLog.Error().Err(err).Int64("offset", e.offset).Msg("the partition waits for its dead-letter topic")
-		b.scheduleRetry(e)
+		// A timeout was a wait itself, and a backoff on top could outlast the outage by far.
+		if !kafkaclient.HasCode(err, kafka.ErrMsgTimedOut) {
+			b.scheduleRetry(e)
+		}
 		return false
 	}
 	e.deadLettered = true

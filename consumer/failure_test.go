@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -354,4 +355,17 @@ func TestConsumptionDoesNotWaitForTheAnnouncement(t *testing.T) {
 	c := b.start(b.builder(nil).WithRepository(silentAnnouncer{b.repo}))
 	b.awaitCommit(0, 1)
 	must(t, c.Stop())
+}
+
+func TestADeadLetterThatTimesOutIsSentAgainWithoutABackoff(t *testing.T) {
+	b := newBed(t, 1)
+	b.send(0, "bad", "next")
+	outage := b.cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: dead, Err: kerr.NotEnoughReplicas, Count: -1})
+	var log recordtest.Log
+	b.start(b.builder(failOn("bad")).WithDeadLetter(dead, 1).WithRetryBackoff(time.Hour, time.Hour).
+		WithBaseConfig(b.config("message.timeout.ms", 200)).WithLogger(zerolog.New(&log)))
+	b.await("the letter to time out", func() bool { return log.Count("waits for its dead-letter topic") > 0 })
+	outage.Remove()
+	b.awaitCommit(0, 2)
+	b.expectHandled("next")
 }
