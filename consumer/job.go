@@ -119,7 +119,13 @@ func (j *job) rest() {
 	context.AfterFunc(resting, func() {
 		cancel()
 		j.retrying.Add(-1)
-		pool.update(func(s *scheduler, _ time.Duration) { s.Retry(j.task) })
+		pool.update(func(s *scheduler, _ time.Duration) {
+			if j.stopping.Err() != nil {
+				s.Remove(j.task, false)
+			} else {
+				s.Retry(j.task)
+			}
+		})
 	})
 }
 

@@ -57,6 +57,8 @@ func (w *worker) feed(pool *pool) {
 	}
 	pool.update(func(*scheduler, time.Duration) {}) // after this, none of its jobs begins
 	w.batches.Wait()
+	// Left to their turns, they would keep the partition's records in memory for as long as the others' backlog lasts.
+	pool.update(func(s *scheduler, _ time.Duration) { s.Discard(func(j *job) bool { return j.worker == w }) })
 }
 
 type scheduler = schedule.Scheduler[*job]

@@ -20,7 +20,7 @@
 //  1. Add it.
 //  2. On Claim, take its lease, and call Granted.
 //  3. On Start, do its work, and call Returned. On GiveBack, do not.
-//  4. Once the lease has ended or was not granted, call Remove; or else Rest, and later Retry.
+//  4. Once the lease has ended or was not granted, call Remove; or else Rest, and later Retry or Remove.
 //
 // Call Tick now and then, while NeedsTicks.
 package schedule

@@ -90,6 +90,15 @@ func (m *model) add(key, id string) *job {
 	return j
 }
 
+// discard gives up every third job, unless it has begun.
+func (m *model) discard(remainder int) {
+	unwanted := func(j *job) bool { return j.n%3 == remainder }
+	m.s.Discard(unwanted)
+	for _, j := range m.in("") {
+		j.ended = unwanted(j)
+	}
+}
+
 // advance takes a job through the next of the caller's duties.
 func (m *model) advance(j *job, well bool) {
 	switch {
@@ -128,6 +137,8 @@ func TestEveryStepKeepsTheRulesAndAFailingKeyHoldsBackNoOther(t *testing.T) {
 			case move == 0:
 				m.now += rapid.SampledFrom([]time.Duration{time.Millisecond, horizon, longestIdleLease}).Draw(t, "time")
 				m.s.Tick(m.now)
+			case move == 1 && rapid.IntRange(0, 4).Draw(t, "revocation") == 0:
+				m.discard(rapid.IntRange(0, 2).Draw(t, "partition"))
 			case move <= 3 || len(open) == 0:
 				id := fmt.Sprint(len(m.jobs) - rapid.IntRange(0, 4).Draw(t, "copy of"))
 				m.add(rapid.SampledFrom([]string{"", "a", "a", "b", "bad"}).Draw(t, "key"), rapid.SampledFrom([]string{id, id, ""}).Draw(t, "ID"))

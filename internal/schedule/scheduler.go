@@ -182,6 +182,32 @@ func (s *Scheduler[V]) Remove(t *Task[V], stored bool) {
 	s.leave(t)
 }
 
+// Discard removes the unwanted tasks among those that wait, be it for their claim or their original.
+func (s *Scheduler[V]) Discard(unwanted func(V) bool) {
+	tasks := slices.Clone(s.toClaim) // those without a key are in no known lane
+	for _, l := range s.lanes {
+		for e := l.tasks.Front(); e != nil; e = e.Next() {
+			tasks = append(tasks, e.Value.(*Task[V]))
+		}
+	}
+	for _, original := range s.originals {
+		tasks = append(tasks, original.copies...)
+	}
+	for _, t := range tasks {
+		if (t.state == waiting || t.state == copying || t.state == aside) && unwanted(t.Value) {
+			s.Remove(t, false)
+		}
+	}
+	isRemoved := func(t *Task[V]) bool { return t.state == removed }
+	for _, original := range s.originals {
+		original.copies = slices.DeleteFunc(original.copies, isRemoved)
+	}
+	for _, queue := range []*oldestFirst[V]{&s.toClaim, &s.toStart} {
+		*queue = slices.DeleteFunc(*queue, isRemoved)
+		heap.Init(queue)
+	}
+}
+
 // Withdraw has a task's lease given back, unless its work has started.
 func (s *Scheduler[V]) Withdraw(t *Task[V]) {
 	if t.state == leased {
