@@ -10,9 +10,14 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-// roomWait is how long a full partition may hold up the others before it is paused. A pause
-// discards what librdkafka has fetched ahead, which a quick target would need at once.
-const roomWait = 20 * time.Millisecond
+const (
+	// roomWait is how long a full partition may hold up the others before it is paused. A pause
+	// discards what librdkafka has fetched ahead, which a quick target would need at once.
+	roomWait = 20 * time.Millisecond
+	// roomKept is how long room is kept for a resumed partition, whose leader may be down.
+	// librdkafka can take a second to notice the resumption.
+	roomKept = 2 * time.Second
+)
 
 // fill returns the share of its limits that the queue uses, and whether the target has run out of records.
 func (p *partition) fill(u usage) (share float64, starved bool) {
@@ -47,12 +52,40 @@ func (s *session) full() (full []*partition) {
 	if u.full() {
 		candidates = s.assigned()
 	}
+	noRoom := !s.hasRoom(u, s.expected())
 	for _, p := range candidates {
-		if share, _ := p.fill(u); (share >= 1 || u.full()) && !p.paused.Load() {
+		if share, _ := p.fill(u); (share >= 1 || noRoom) && !p.paused.Load() {
 			full = append(full, p)
 		}
 	}
 	return full
+}
+
+// hasRoom reports whether another flush leaves room for one of each expected partition. librdkafka
+// fetches resumed partitions in a fixed order, so the first would else take the room of the last each time.
+func (s *session) hasRoom(u usage, expected int64) bool {
+	return !u.full() && (expected == 0 || u.used+(expected+1)*s.largestFlush <= u.limit)
+}
+
+// expected counts the partitions that were resumed and have yet to deliver. One that takes too long
+// has had its turn.
+func (s *session) expected() (count int64) {
+	now := time.Now()
+	for _, p := range s.assigned() {
+		switch {
+		case p.fetched.expectedUntil.IsZero():
+		case now.Before(p.fetched.expectedUntil):
+			count++
+		default:
+			s.endTurn(p)
+		}
+	}
+	return count
+}
+
+func (s *session) endTurn(p *partition) {
+	s.turns++
+	p.fetched.turn, p.fetched.expectedUntil = s.turns, time.Time{}
 }
 
 func (s *session) pause(partitions []*partition) {
@@ -60,6 +93,7 @@ func (s *session) pause(partitions []*partition) {
 	for i, p := range partitions {
 		places[i] = p.at(0)
 		p.paused.Store(true)
+		p.fetched.expectedUntil = time.Time{}
 	}
 	if err := s.client.Pause(places); err != nil {
 		s.settings.logger.Warn().Err(err).Msg("cannot pause a full partition; rejoining")
@@ -69,22 +103,21 @@ func (s *session) pause(partitions []*partition) {
 	slices.SortFunc(s.paused, func(a, b *partition) int { return cmp.Compare(a.fetched.turn, b.fetched.turn) })
 }
 
-// resumeDrained resumes one partition at a time while memory is short, the longest unserved first.
-// Given all at once, librdkafka would fill the room from the same few each time.
+// resumeDrained resumes as many partitions as there is room for, the longest unserved first.
 func (s *session) resumeDrained() {
 	if len(s.paused) == 0 {
 		return
 	}
-	u := s.usage()
-	enough := u.full()
+	u, expected := s.usage(), s.expected()
 	s.resume(func(p *partition) bool {
-		if enough {
+		if !s.hasRoom(u, expected) {
 			return false
 		}
-		share, starved := p.fill(u)
-		due := share <= 0.5 || share < 1 && starved
-		enough = due && u.crowded()
-		return due
+		if share, starved := p.fill(u); share >= 1 || share > 0.5 && !starved {
+			return false
+		}
+		expected, p.fetched.expectedUntil = expected+1, time.Now().Add(roomKept)
+		return true
 	})
 }
 

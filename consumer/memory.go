@@ -18,20 +18,21 @@ func (s *settings) memory() int {
 }
 
 // fetchLimits bound what librdkafka holds. It has one fetch under way for each broker, and unpacks
-// all of the answer whatever its queue holds, so fetches are kept small.
+// all of the answer whatever its queue holds, so fetches are kept small. A broker sends a larger
+// batch all the same.
 func (s *settings) fetchLimits() kafka.ConfigMap {
 	const (
 		perMessage = 256     // librdkafka's own bytes, which it does not count
+		framing    = 512     // what it wants an answer to have beyond a fetch
 		most       = 1 << 30 // within the range of each property
 	)
 	queue := min(s.memory()/8, most)
-	// librdkafka wants room in a fetch for message.max.bytes, though a broker sends a larger batch anyway.
-	message := s.baseNumber("message.max.bytes", min(s.baseNumber("fetch.max.bytes", most), 1_000_000))
+	fetch := s.baseNumber("fetch.max.bytes", max(min(queue/4, 50<<20), 1_000_000, s.baseNumber("max.partition.fetch.bytes", 0)))
 	return kafka.ConfigMap{
-		"message.max.bytes":          message,
 		"queued.max.messages.kbytes": max(queue>>10, 1),
 		"queued.min.messages":        max(queue/perMessage, 1),
-		"fetch.max.bytes":            max(min(queue/4, 50<<20), message, s.baseNumber("max.partition.fetch.bytes", 0)),
+		"fetch.max.bytes":            fetch,
+		"receive.message.max.bytes":  max(100_000_000, fetch+framing, s.baseNumber("message.max.bytes", 0)+framing),
 	}
 }
 

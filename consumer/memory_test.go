@@ -5,9 +5,11 @@ package consumer_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
@@ -59,4 +61,19 @@ func TestStuckPartitionsLeaveMemoryForTheOthers(t *testing.T) {
 	b.send(2, ids...)
 	b.awaitCommit(2, 2000)
 	b.expectHandled(ids...)
+}
+
+// Users of large records raise that property for their producers, and share the settings.
+func TestMessageMaxBytesDoesNotEnlargeFetches(t *testing.T) {
+	b := newBed(t, 1)
+	var asked atomic.Int32
+	b.cluster.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		asked.Store(request.(*kmsg.FetchRequest).MaxBytes)
+		return nil, nil, false
+	})
+	b.start(b.builder(nil).WithBaseConfig(b.config("message.max.bytes", 200<<20)))
+	b.await("a fetch", func() bool { return asked.Load() > 0 })
+	if got := asked.Load(); got != 2<<20 {
+		t.Errorf("a fetch asks for %d bytes", got)
+	}
 }

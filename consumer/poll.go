@@ -3,6 +3,8 @@
 package consumer
 
 import (
+	"time"
+
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/headers"
@@ -22,6 +24,8 @@ type fetchBuffer struct {
 	messages []*kafka.Message
 	last     int64 // the latest offset, or noOffset
 	turn     int   // when the partition last delivered anything, by session.turns
+
+	expectedUntil time.Time // it was resumed, and has delivered nothing since
 }
 
 func (s *session) poll() {
@@ -90,22 +94,24 @@ func (s *session) advancing(at kafka.TopicPartition) *partition {
 		return nil
 	}
 	if p != nil {
-		s.turns++
-		p.fetched.turn = s.turns
+		s.endTurn(p)
 	}
 	return p
 }
 
 func (s *session) flush() {
+	weight := 0
 	for _, p := range s.staged {
 		entries := make([]entry, len(p.fetched.messages))
 		for i, m := range p.fetched.messages {
 			entries[i].message, entries[i].offset, entries[i].size = m, int64(m.TopicPartition.Offset), sizeOf(m)
+			weight += entries[i].size + s.settings.perRecord()
 		}
 		clear(p.fetched.messages)
 		p.fetched.messages = p.fetched.messages[:0]
 		p.add(entries)
 	}
+	s.largestFlush = max(s.largestFlush, int64(weight))
 	s.pauseFull()
 	clear(s.staged)
 	s.staged = s.staged[:0]

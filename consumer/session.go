@@ -37,12 +37,13 @@ type session struct {
 	member    atomic.Bool
 
 	// Only the polling goroutine uses these.
-	partitions map[topicPartition]*partition
-	staged     []*partition // those with records in their fetchBuffer
-	paused     []*partition
-	turns      int
-	room       signal
-	silence    silence
+	partitions   map[topicPartition]*partition
+	staged       []*partition // those with records in their fetchBuffer
+	paused       []*partition
+	turns        int
+	largestFlush int64 // the most memory that one flush has taken
+	room         signal
+	silence      silence
 
 	snapshot atomic.Pointer[[]*partition] // of partitions, for other goroutines
 }
@@ -61,11 +62,15 @@ func (s *settings) groupClientOptions() kafkaclient.Options {
 	}
 	maps.Copy(defaults, s.fetchLimits())
 	return kafkaclient.Options{
-		User:      s.base,
-		Token:     s.token,
-		Logger:    s.logger,
-		Defaults:  defaults,
-		Overrides: kafka.ConfigMap{"enable.partition.eof": true},
+		User:     s.base,
+		Token:    s.token,
+		Logger:   s.logger,
+		Defaults: defaults,
+		Overrides: kafka.ConfigMap{
+			"enable.partition.eof": true,
+			// To a consumer it is only the least size of a fetch, and the user's is meant for producers.
+			"message.max.bytes": 1000,
+		},
 		Required: kafka.ConfigMap{
 			"group.id":                 s.group,
 			"enable.auto.commit":       false,
