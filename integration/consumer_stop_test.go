@@ -15,14 +15,16 @@ import (
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
 )
 
+var groupProtocols = [][2]string{
+	{"partition.assignment.strategy", "range"}, {"partition.assignment.strategy", "cooperative-sticky"}, {"group.protocol", "consumer"},
+}
+
 // Members join and stop under a backlog, so that stops meet rebalances. Without a repository, only the
 // last commits stand between that and a repeat.
 func TestConsumersThatStopUnderABacklogRepeatNothing(t *testing.T) {
 	t.Parallel()
 	var runs sync.WaitGroup
-	for _, protocol := range [][2]string{
-		{"partition.assignment.strategy", "range"}, {"partition.assignment.strategy", "cooperative-sticky"}, {"group.protocol", "consumer"},
-	} {
+	for _, protocol := range groupProtocols {
 		for _, concurrency := range []int{0, 8} {
 			for _, deduplicates := range []bool{false, true} {
 				runs.Go(func() {
@@ -47,21 +49,17 @@ func stopUnderABacklog(t *testing.T, protocol [2]string, concurrency int, dedupl
 	b.Write(b.source, records...)
 	config, rounds := b.Config(), 1 // where the broker sets the heartbeat, a round takes 10 s
 	if config[protocol[0]] = protocol[1]; protocol[0] != "group.protocol" {
-		config["heartbeat.interval.ms"], rounds = 100, 3
+		config["heartbeat.interval.ms"], config["session.timeout.ms"], rounds = 100, 6000, 3
 	}
 	hurry := make(chan struct{})
-	builder := b.builder().WithBaseConfig(config).WithTarget(consumer.SubscriberFunc(func(ctx context.Context, _ string, _ any, _ map[string]string) error {
+	builder := b.builder().WithBaseConfig(config).WithTarget(b.journaling(func(context.Context) {
 		select {
 		case <-hurry:
 		case <-time.After(rand.N(400 * time.Millisecond)):
 		}
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.journal = append(b.journal, consumer.RecordFrom(ctx).ID())
-		return nil
 	}))
 	if concurrency > 0 {
-		builder.WithConcurrency(concurrency)
+		builder.WithConcurrency(concurrency).WithMemoryLimit(400 << 10) // which also pauses partitions that have delivered nothing
 	}
 	if deduplicates {
 		builder.WithRepository(b.repository())
@@ -75,7 +73,9 @@ func stopUnderABacklog(t *testing.T, protocol [2]string, concurrency int, dedupl
 		work()
 		third, err := builder.Build()
 		mustSucceed(t, err)
-		mustSucceed(t, third.Start(t.Context()))
+		if rounds > 1 { // one that stops in mid-join can hold up the group for a session
+			mustSucceed(t, third.Start(t.Context()))
+		}
 		var stops sync.WaitGroup
 		for _, c := range []*consumer.Consumer{first, second, third} {
 			stops.Go(func() {
@@ -94,5 +94,14 @@ func stopUnderABacklog(t *testing.T, protocol [2]string, concurrency int, dedupl
 	}
 	if got := slices.Sorted(slices.Values(b.handled())); !slices.Equal(got, slices.Sorted(slices.Values(ids))) {
 		t.Errorf("%d calls for %d events, of which %d were handled", len(got), events, len(slices.Compact(got)))
+	}
+	last := map[string]int{}
+	for _, id := range b.handled() {
+		i := slices.Index(ids, id)
+		lane := fmt.Sprint(records[i].TopicPartition.Partition, records[i].Key)
+		if i < last[lane] {
+			t.Fatalf("%s was handled after %s, which has its key", id, ids[last[lane]])
+		}
+		last[lane] = i
 	}
 }

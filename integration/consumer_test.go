@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -27,6 +28,7 @@ type groupBed struct {
 	t             *testing.T
 	source, group string
 
+	begun   atomic.Int64 // calls of a journaling target
 	mu      sync.Mutex
 	journal []string
 }
@@ -51,6 +53,18 @@ func (b *groupBed) builder() *consumer.Builder {
 			b.journal = append(b.journal, value)
 			return nil
 		}))
+}
+
+// journaling returns a target that does work, and then notes the record's ID.
+func (b *groupBed) journaling(work func(context.Context)) consumer.Subscriber {
+	return consumer.SubscriberFunc(func(ctx context.Context, _ string, _ any, _ map[string]string) error {
+		b.begun.Add(1)
+		work(ctx)
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.journal = append(b.journal, consumer.RecordFrom(ctx).ID())
+		return nil
+	})
 }
 
 func (b *groupBed) repository() *repository.Repository {
