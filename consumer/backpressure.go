@@ -10,14 +10,16 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 )
 
-const (
-	// roomWait is how long a full partition may hold up the others before it is paused. A pause
-	// discards what librdkafka has fetched ahead, which a quick target would need at once.
-	roomWait = 20 * time.Millisecond
-	// roomKept is how long room is kept for a resumed partition, whose leader may be down.
-	// librdkafka can take a second to notice the resumption.
-	roomKept = 2 * time.Second
-)
+// roomKept is how long room is kept for a resumed partition, whose leader may be down.
+// librdkafka can take a second to notice the resumption.
+const roomKept = 2 * time.Second
+
+// roomWait is how long a full partition may hold up the others before it is paused. A pause
+// discards what librdkafka has fetched ahead, which a quick target would need at once. But where
+// many are paused the target is not quick, and a wait for each would set the pace.
+func roomWait(paused int) time.Duration {
+	return 20 * time.Millisecond / time.Duration(1+paused/8)
+}
 
 // fill returns the share of its limits that the queue uses, and whether the target has run out of records.
 func (p *partition) fill(u usage) (share float64, starved bool) {
@@ -36,7 +38,7 @@ func (s *session) pauseFull() {
 	var expired <-chan time.Time
 	for full := s.full(); len(full) > 0; full = s.full() {
 		if expired == nil {
-			expired = time.After(roomWait)
+			expired = time.After(roomWait(len(s.paused)))
 		}
 		select {
 		case <-s.room:
