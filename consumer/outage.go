@@ -3,12 +3,24 @@
 package consumer
 
 import (
+	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 )
 
-// reconnectMs bounds the pause between a client's tries to connect. librdkafka's own is 10 s.
-const reconnectMs = 1000
+const (
+	// reconnectMs bounds the pause between a client's tries to connect. librdkafka's own is 10 s.
+	reconnectMs = 1000
+	// heartbeatMs is how long a member may take to hear of a rebalance. librdkafka's own is 3 s,
+	// for which a member that rejoins before its group's leader would keep that one waiting.
+	heartbeatMs = 1000
+)
+
+// brokerLed reports whether the brokers set the heartbeat and the session, and librdkafka refuses both settings.
+func (s *settings) brokerLed() bool {
+	return strings.EqualFold(strings.TrimSpace(fmt.Sprint(s.base["group.protocol"])), "consumer")
+}
 
 // silence measures for how long the brokers have not answered.
 type silence struct {
@@ -28,8 +40,8 @@ func (s *silence) tooLong() bool {
 // place by itself, and where the session is too short to be worth it or to be told from slow answers.
 func (s *settings) silencePatience() time.Duration {
 	const margin, shortest = 2 * time.Second, 4 * time.Second
-	patience := s.baseDuration("session.timeout.ms", 45*time.Second) - s.baseDuration("heartbeat.interval.ms", 3*time.Second) - margin
-	if instance := s.base["group.instance.id"]; instance != nil && instance != "" || s.base["group.protocol"] == "consumer" || patience < shortest {
+	patience := s.baseDuration("session.timeout.ms", 45*time.Second) - s.baseDuration("heartbeat.interval.ms", heartbeatMs*time.Millisecond) - margin
+	if instance := s.base["group.instance.id"]; instance != nil && instance != "" || s.brokerLed() || patience < shortest {
 		return 0
 	}
 	return patience

@@ -60,6 +60,9 @@ func (s *settings) groupClientOptions() kafkaclient.Options {
 		"reconnect.backoff.max.ms":           reconnectMs,
 		"topic.metadata.refresh.interval.ms": 30_000,
 	}
+	if !s.brokerLed() {
+		defaults["heartbeat.interval.ms"] = heartbeatMs
+	}
 	maps.Copy(defaults, s.fetchLimits())
 	return kafkaclient.Options{
 		User:     s.base,
