@@ -3,7 +3,8 @@
 // Package consumer is a Kafka group consumer that hands each event to its target once.
 //
 // A record's ID is leased before the target sees it, and stored after the target succeeds. Only
-// then is the record's offset committed. Partitions run side by side, each in order.
+// then is the record's offset committed. Partitions run side by side, each in order; with
+// [Builder.WithConcurrency], keys do.
 //
 // The caller's duties:
 //

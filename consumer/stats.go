@@ -8,7 +8,7 @@ import "sync/atomic"
 type State string
 
 // The states. A consumer whose brokers are unreachable goes back to StateJoining when its
-// membership lapses, after session.timeout.ms.
+// membership lapses, after about session.timeout.ms.
 const (
 	StateNew      State = "new"      // not started
 	StateJoining  State = "joining"  // connecting, or in a rebalance

@@ -21,7 +21,7 @@ func NewConsumerCollector(source Consumer, labels prometheus.Labels) prometheus.
 		consumer.StateRunning, consumer.StateStopping, consumer.StateStopped, consumer.StateFailed)
 
 	c.gauge("partitions", "Partitions assigned to this member.", func(s stats) float64 { return float64(s.Partitions) })
-	c.gauge("paused_partitions", "Partitions at their queue limit.", func(s stats) float64 { return float64(s.Paused) })
+	c.gauge("paused_partitions", "Partitions at their queue limit, or the memory limit.", func(s stats) float64 { return float64(s.Paused) })
 	c.gauge("retrying_partitions", "Partitions that wait to try a record, or the repository, again.",
 		func(s stats) float64 { return float64(s.Retrying) })
 	c.gauge("queued_records", "Records in memory.", func(s stats) float64 { return float64(s.Queued) })
