@@ -108,9 +108,6 @@ func (d *deadLetters) produce(letter *kafka.Message, report chan kafka.Event) er
 	return d.producer.Produce(letter, report)
 }
 
-// shorten bounds a group's name wherever it is stored, as in a dead letter.
-func shorten(group string) string { return deadletter.Shorten(group) }
-
 func (d *deadLetters) close() error {
 	d.mu.Lock()
 	defer d.mu.Unlock()

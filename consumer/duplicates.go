@@ -10,6 +10,7 @@ import (
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
 	"github.com/seenlog/seenlog/internal/attach"
+	"github.com/seenlog/seenlog/internal/deadletter"
 	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/repository"
 )
@@ -21,7 +22,7 @@ func (b *batch) attach(ctx context.Context, ids []string) (context.Context, *att
 		return ctx, nil
 	}
 	attached := &attach.Batch{IDs: ids, Attachments: make([]record.Attachment, len(ids))}
-	origin := record.Origin{Group: shorten(s.group), Topic: b.subscription.Topic, Partition: b.number}
+	origin := record.Origin{Group: deadletter.Shorten(s.group), Topic: b.subscription.Topic, Partition: b.number}
 	for i, e := range b.entries {
 		origin.Offset = e.offset
 		attached.Attachments[i] = record.Attachment{Digest: e.digest, Origin: origin}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 
+	"github.com/seenlog/seenlog/internal/deadletter"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -41,7 +42,7 @@ func (p *partition) identify(e *entry) {
 func (p *partition) positionalID(e *entry) string {
 	topic := p.subscription.Topic + ":"
 	for _, header := range slices.Backward(e.message.Headers) {
-		if header.Key != "seenlog.origin" {
+		if header.Key != deadletter.OriginName {
 			continue
 		}
 		if origin := string(header.Value); strings.HasPrefix(origin, topic) {
