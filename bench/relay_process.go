@@ -11,9 +11,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/google/uuid"
 	"github.com/shirou/gopsutil/v4/process"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/seenlog/seenlog/bench/load"
 	"github.com/seenlog/seenlog/bench/streams"
@@ -116,16 +117,10 @@ func (d *deduplicator) reach(ctx context.Context, events int64) (mark, error) {
 }
 
 func (d *deduplicator) look(ctx context.Context) (m mark, err error) {
-	offsets, err := d.admin.ListConsumerGroupOffsets(ctx, []kafka.ConsumerGroupTopicPartitions{{Group: d.group}})
-	if err != nil {
+	if m.events, err = d.committed(ctx); err != nil {
 		return m, fmt.Errorf("read the group's offsets: %w", err)
 	}
 	m.at = time.Now()
-	for _, partition := range offsets.ConsumerGroupsTopicPartitions[0].Partitions {
-		if *partition.Topic == d.source.topic {
-			m.events += max(0, int64(partition.Offset))
-		}
-	}
 	memory, errMemory := d.usage.MemoryInfoWithContext(ctx)
 	times, errTimes := d.usage.TimesWithContext(ctx)
 	if err := errors.Join(errMemory, errTimes); err != nil {
@@ -133,6 +128,27 @@ func (d *deduplicator) look(ctx context.Context) (m mark, err error) {
 	}
 	d.peakResident, m.cpu = max(d.peakResident, memory.RSS), times.User+times.System
 	return m, nil
+}
+
+// committed asks through franz-go, since librdkafka's call crashes while a new cluster has no coordinator.
+func (d *deduplicator) committed(ctx context.Context) (events int64, err error) {
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Group = d.group
+	response, err := request.RequestWith(ctx, d.source.producer)
+	if err != nil {
+		return 0, err
+	}
+	for _, topic := range response.Topics {
+		for _, partition := range topic.Partitions {
+			if topic.Topic == d.source.topic {
+				events += max(0, partition.Offset)
+			}
+		}
+	}
+	if err := kerr.ErrorForCode(response.ErrorCode); !kerr.IsRetriable(err) && !errors.Is(err, kerr.GroupIDNotFound) {
+		return events, err
+	}
+	return 0, nil // the group is not there yet
 }
 
 var errTooFew = errors.New("it was done before the clock could start; raise -ids or -window")
