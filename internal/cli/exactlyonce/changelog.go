@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/seenlog/seenlog/internal/cli/ask"
 	"github.com/seenlog/seenlog/internal/diskwindow"
 	"github.com/seenlog/seenlog/internal/record"
 )
@@ -88,11 +89,8 @@ func adoptLabel(found, ours record.Label, takeOver bool) (record.Label, error) {
 
 // firstLabel reads the oldest record of the first partition that has one.
 func (r *Relay) firstLabel(ctx context.Context) (label record.Label, found bool, err error) {
-	partitions := make([]int32, r.topics.changelog.Partitions)
-	for i := range partitions {
-		partitions[i] = int32(i)
-	}
-	spans, err := listSpans(ctx, r.admin, r.cfg.Changelog, partitions)
+	partitions := ask.Partitions(r.topics.changelog.Partitions)
+	spans, err := ask.Spans(ctx, r.admin, r.cfg.Changelog, partitions, ask.PastOpenTransactions)
 	if err != nil {
 		return label, false, err
 	}
@@ -129,7 +127,7 @@ func (r *Relay) writeLabel(ctx context.Context) error {
 		return err
 	}
 	acked := time.Now()
-	stored, err := r.readChangelog(ctx, 0, span{start: label.Offset, end: label.Offset + 1})
+	stored, err := r.readChangelog(ctx, 0, ask.Span{Start: label.Offset, End: label.Offset + 1})
 	if err == nil && stored == nil {
 		err = errors.New("the record is not where the broker put it")
 	}
@@ -142,13 +140,13 @@ func (r *Relay) writeLabel(ctx context.Context) error {
 
 // readChangelog returns the first record in a span, committed or not, or nil. It passes over markers:
 // those of transactions, and those that a repository wrote before it refused the topic.
-func (r *Relay) readChangelog(ctx context.Context, partition int32, within span) (*kgo.Record, error) {
-	if within.start >= within.end {
+func (r *Relay) readChangelog(ctx context.Context, partition int32, within ask.Span) (*kgo.Record, error) {
+	if within.Start >= within.End {
 		return nil, nil
 	}
 	client, err := r.cfg.Clients.Open(
 		kgo.WithContext(ctx), kgo.FetchIsolationLevel(kgo.ReadUncommitted()), kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(16<<10),
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.cfg.Changelog: {partition: kgo.NewOffset().At(within.start)}}))
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{r.cfg.Changelog: {partition: kgo.NewOffset().At(within.Start)}}))
 	if err != nil {
 		return nil, err
 	}
@@ -162,7 +160,7 @@ func (r *Relay) readChangelog(ctx context.Context, partition int32, within span)
 			if !read.Attrs.IsControl() && record.Decode(messageOf(read)).Action != record.Marker {
 				return read, nil
 			}
-			if read.Offset+1 >= within.end {
+			if read.Offset+1 >= within.End {
 				return nil, nil
 			}
 		}

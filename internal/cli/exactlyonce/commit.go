@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seenlog/seenlog/internal/cli/ask"
 	"github.com/seenlog/seenlog/internal/diskwindow"
 	"github.com/seenlog/seenlog/internal/record"
 )
@@ -125,7 +126,7 @@ func (w *writer) commitOffsets(ctx context.Context, tx *transaction) error {
 		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = partition, next.Offset, next.Epoch, new(w.starts[partition].metadata)
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions, p)
 	}
-	_, err := ask(ctx, func() (none struct{}, err error) {
+	_, err := ask.Until(ctx, func() (none struct{}, err error) {
 		if !w.implicit {
 			if err := w.addOffsets(ctx, tx); err != nil {
 				return none, err
@@ -144,7 +145,7 @@ func (w *writer) commitOffsets(ctx context.Context, tx *transaction) error {
 			}
 		}
 		if answered != len(tx.offsets) {
-			return none, errUnanswered
+			return none, ask.ErrUnanswered
 		}
 		return none, nil
 	})

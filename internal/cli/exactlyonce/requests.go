@@ -2,50 +2,16 @@ package exactlyonce
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"slices"
-	"time"
 
-	"github.com/cenkalti/backoff/v5"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+
+	"github.com/seenlog/seenlog/internal/cli/ask"
 )
-
-var errUnanswered = errors.New("the broker's answer leaves out a partition")
-
-// ask repeats a request, until ctx ends, for as long as the brokers' answer is "not yet".
-func ask[T any](ctx context.Context, request func() (T, error)) (T, error) {
-	pauses := &backoff.ExponentialBackOff{InitialInterval: 5 * time.Millisecond, Multiplier: 1.5, MaxInterval: 200 * time.Millisecond}
-	var last error
-	answer, err := backoff.Retry(ctx, func() (T, error) {
-		answer, err := request()
-		if err != nil && !isNotYet(err) {
-			return answer, backoff.Permanent(err)
-		}
-		last = err
-		return answer, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
-	if err != nil && last != nil && ctx.Err() != nil {
-		err = fmt.Errorf("%w (the last answer: %s)", err, last.Error())
-	}
-	return answer, err
-}
-
-// isNotYet includes a broker that is down: the others name it as a leader until its session has run out.
-func isNotYet(err error) bool {
-	if network, ok := errors.AsType[*net.OpError](err); ok && network.Op == "dial" {
-		return true
-	}
-	// A broker's code decides, since franz-go calls any failure to get a producer ID retryable, a denial too.
-	if code, answered := errors.AsType[*kerr.Error](err); answered {
-		return code.Retriable || errors.Is(err, kerr.ConcurrentTransactions)
-	}
-	return kgo.IsRetryableBrokerErr(err)
-}
 
 // produce waits no longer than ctx lasts. ProduceSync would, for records that are being retried.
 func produce(ctx context.Context, client *kgo.Client, records ...*kgo.Record) error {
@@ -104,64 +70,6 @@ func transactionVersions(ctx context.Context, client *kgo.Client) (*kversion.Ver
 	return versions, nil
 }
 
-// span is the offsets that a partition holds. The end counts open transactions too.
-type span struct {
-	start, end int64
-	epoch      int32 // of the leader that said so, or -1
-}
-
-// What ListOffsets takes in place of a timestamp.
-const earliest, latest = -2, -1
-
-func listSpans(ctx context.Context, client *kgo.Client, topic string, partitions []int32) (map[int32]span, error) {
-	starts, err := listOffsets(ctx, client, topic, partitions, earliest)
-	if err != nil {
-		return nil, err
-	}
-	ends, err := listOffsets(ctx, client, topic, partitions, latest)
-	if err != nil {
-		return nil, err
-	}
-	spans := map[int32]span{}
-	for _, partition := range partitions {
-		spans[partition] = span{starts[partition].Offset, ends[partition].Offset, ends[partition].Epoch}
-	}
-	return spans, nil
-}
-
-func listOffsets(ctx context.Context, client *kgo.Client, topic string, partitions []int32, at int64) (map[int32]kgo.EpochOffset, error) {
-	offsets, err := ask(ctx, func() (map[int32]kgo.EpochOffset, error) {
-		request := kmsg.NewPtrListOffsetsRequest()
-		request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
-		for _, partition := range partitions {
-			asked := kmsg.NewListOffsetsRequestTopicPartition()
-			asked.Partition, asked.Timestamp = partition, at
-			request.Topics[0].Partitions = append(request.Topics[0].Partitions, asked)
-		}
-		response, err := request.RequestWith(ctx, client)
-		if err != nil {
-			return nil, err
-		}
-		offsets := map[int32]kgo.EpochOffset{}
-		for _, t := range response.Topics {
-			for _, p := range t.Partitions {
-				if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-					return nil, err
-				}
-				offsets[p.Partition] = kgo.EpochOffset{Epoch: p.LeaderEpoch, Offset: p.Offset}
-			}
-		}
-		if len(offsets) != len(partitions) {
-			return nil, errUnanswered
-		}
-		return offsets, nil
-	})
-	if err != nil {
-		return nil, fmt.Errorf("list the offsets of %q: %w", topic, err)
-	}
-	return offsets, nil
-}
-
 // commit is what a group has stored for a partition. Its offset is -1 if that is nothing.
 type commit struct {
 	offset   int64
@@ -171,7 +79,7 @@ type commit struct {
 
 // stableCommits waits until no open transaction holds an offset of these partitions.
 func stableCommits(ctx context.Context, client *kgo.Client, group, topic string, partitions []int32) (map[int32]commit, error) {
-	commits, err := ask(ctx, func() (map[int32]commit, error) {
+	commits, err := ask.Until(ctx, func() (map[int32]commit, error) {
 		request := kmsg.NewPtrOffsetFetchRequest()
 		request.Group, request.RequireStable = group, true
 		request.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: topic, Partitions: partitions}}
@@ -192,7 +100,7 @@ func stableCommits(ctx context.Context, client *kgo.Client, group, topic string,
 			}
 		}
 		if len(commits) != len(partitions) {
-			return nil, errUnanswered
+			return nil, ask.ErrUnanswered
 		}
 		return commits, nil
 	})

@@ -9,6 +9,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/seenlog/seenlog/internal/cli/ask"
 	"github.com/seenlog/seenlog/internal/diskwindow"
 	"github.com/seenlog/seenlog/internal/record"
 )
@@ -25,7 +26,7 @@ type Progress struct {
 type restoration struct {
 	*term
 	client   *kgo.Client
-	left     map[int32]span
+	left     map[int32]ask.Span
 	progress Progress
 }
 
@@ -45,7 +46,7 @@ func (t *term) restore(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	r := &restoration{term: t, client: client, left: map[int32]span{}}
+	r := &restoration{term: t, client: client, left: map[int32]ask.Span{}}
 	if err := r.plan(ctx); err != nil {
 		return err
 	}
@@ -62,7 +63,7 @@ func (t *term) restore(ctx context.Context) error {
 func (r *restoration) plan(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, r.relay.cfg.Timeout)
 	defer cancel()
-	starts, err := listOffsets(ctx, r.client, r.relay.cfg.Changelog, r.partitions, earliest)
+	holds, err := ask.Spans(ctx, r.client, r.relay.cfg.Changelog, r.partitions, ask.PastOpenTransactions)
 	if err != nil {
 		return err
 	}
@@ -82,9 +83,9 @@ func (r *restoration) plan(ctx context.Context) error {
 				return err
 			}
 		}
-		lacks := span{start: max(s.disk.Next(), starts[label.Partition].Offset), end: label.Offset + 1}
+		lacks := ask.Span{Start: max(s.disk.Next(), holds[label.Partition].Start), End: label.Offset + 1}
 		r.left[label.Partition] = lacks
-		r.progress.Total += lacks.end - lacks.start
+		r.progress.Total += lacks.End - lacks.Start
 	}
 	return nil
 }
@@ -92,7 +93,7 @@ func (r *restoration) plan(ctx context.Context) error {
 func (r *restoration) run(ctx context.Context) error {
 	from := map[int32]kgo.Offset{}
 	for partition, lacks := range r.left {
-		from[partition] = kgo.NewOffset().At(lacks.start)
+		from[partition] = kgo.NewOffset().At(lacks.Start)
 	}
 	r.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{r.relay.cfg.Changelog: from})
 
@@ -136,9 +137,9 @@ func (r *restoration) apply(read *kgo.Record) error {
 		return err
 	}
 	r.progress.IDs += int64(len(ids))
-	r.progress.Read += min(next, lacks.end) - lacks.start
-	r.left[read.Partition] = span{start: next, end: lacks.end}
-	if next >= lacks.end {
+	r.progress.Read += min(next, lacks.End) - lacks.Start
+	r.left[read.Partition] = ask.Span{Start: next, End: lacks.End}
+	if next >= lacks.End {
 		delete(r.left, read.Partition)
 		r.client.PauseFetchPartitions(map[string][]int32{read.Topic: {read.Partition}})
 		r.startReading(read.Partition)

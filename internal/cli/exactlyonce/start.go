@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/seenlog/seenlog/internal/cli/ask"
 	"github.com/seenlog/seenlog/internal/commitmeta"
 )
 
@@ -20,23 +21,23 @@ type start struct {
 
 // chooseStart goes back to the first record wherever the commit does not hold. That skips
 // nothing, and the window drops what was copied before.
-func chooseStart(stored commit, now commitmeta.Origin, holds span) (start, error) {
+func chooseStart(stored commit, now commitmeta.Origin, holds ask.Span) (start, error) {
 	was := commitmeta.Parse(stored.metadata)
 	if was.Origin != now {
 		stored.epoch = -1 // it is another log's
 	}
-	from := start{offset: holds.start, epoch: -1, metadata: commitmeta.Metadata{Origin: now, Cut: was.Cut}.String()}
+	from := start{offset: holds.Start, epoch: -1, metadata: commitmeta.Metadata{Origin: now, Cut: was.Cut}.String()}
 	switch {
 	case stored.offset < 0:
 	case !was.AppliesTo(now):
 		from.warning = "the topic was deleted and created again; reading it from its start"
-	case stored.offset > holds.end && holds.epoch >= 0 && holds.epoch < stored.epoch:
+	case stored.offset > holds.End && holds.Epoch >= 0 && holds.Epoch < stored.epoch:
 		return from, errDeposedLeader
-	case stored.offset > holds.end:
-		from.warning = fmt.Sprintf("the group is at offset %d, but the partition ends at %d; reading it from its start", stored.offset, holds.end)
-	case stored.offset < holds.start:
-		from.missed = holds.start - stored.offset
-		from.warning = fmt.Sprintf("offsets %d to %d were deleted before they were copied; raise the topic's retention", stored.offset, holds.start-1)
+	case stored.offset > holds.End:
+		from.warning = fmt.Sprintf("the group is at offset %d, but the partition ends at %d; reading it from its start", stored.offset, holds.End)
+	case stored.offset < holds.Start:
+		from.missed = holds.Start - stored.offset
+		from.warning = fmt.Sprintf("offsets %d to %d were deleted before they were copied; raise the topic's retention", stored.offset, holds.Start-1)
 	default:
 		from.offset, from.epoch = stored.offset, stored.epoch
 	}

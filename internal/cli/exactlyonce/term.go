@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/seenlog/seenlog/internal/cli/ask"
 	"github.com/seenlog/seenlog/internal/commitmeta"
 	"github.com/seenlog/seenlog/internal/pause"
 )
@@ -134,7 +135,7 @@ func (t *term) findStarts(ctx context.Context) (map[int32]start, error) {
 	if err != nil {
 		return nil, err
 	}
-	spans, err := listSpans(ctx, t.reader, t.input, t.partitions)
+	spans, err := ask.Spans(ctx, t.reader, t.input, t.partitions, ask.PastOpenTransactions)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/seenlog/seenlog/internal/cli/ask"
 )
 
 var errTimedOut = errors.New("the transaction was not committed in transaction.timeout.ms")
@@ -50,7 +52,7 @@ func (t *term) newWriter(ctx, stop context.Context) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := ask(asking, func() (producer, error) { return w.producer(asking) }); err != nil {
+	if _, err := ask.Until(asking, func() (producer, error) { return w.producer(asking) }); err != nil {
 		w.client.Close()
 		return nil, fmt.Errorf("start transactions as %q: %w", w.id, err)
 	}

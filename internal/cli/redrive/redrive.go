@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/seenlog/seenlog/internal/cli/ask"
 	"github.com/seenlog/seenlog/internal/cli/mirror"
 	"github.com/seenlog/seenlog/internal/driver/franzgo"
 )
@@ -18,7 +19,6 @@ const (
 	longestTransaction = time.Minute
 	// largestBatch leaves it to the topic, which counts compressed bytes, to refuse a letter.
 	largestBatch = 100 << 20
-	retryPause   = 100 * time.Millisecond
 	// MaxTopicLength is the length of the longest name that Kafka takes.
 	MaxTopicLength = 249
 )
@@ -97,15 +97,15 @@ func (r *run) run(ctx context.Context) error {
 	if letters.Partitions == 0 {
 		return fmt.Errorf("the dead-letter topic %q does not exist", r.From)
 	}
-	spans, err := r.spans(ctx, letters, beforeOpenTransactions)
+	spans, err := r.spans(ctx, letters, ask.BeforeOpenTransactions)
 	if err != nil {
 		return err
 	}
 	if err := r.loadReceipts(ctx, spans); err != nil {
 		return err
 	}
-	for p := 0; p < len(spans) && err == nil; p++ {
-		err = r.read(ctx, r.From, int32(p), spans[p], func(letter *kgo.Record) error { return r.take(ctx, letter) })
+	for p := int32(0); p < letters.Partitions && err == nil; p++ {
+		err = r.read(ctx, r.From, p, spans[p], func(letter *kgo.Record) error { return r.take(ctx, letter) })
 	}
 	if err != nil && !errors.Is(err, errLimit) {
 		return err
@@ -114,7 +114,7 @@ func (r *run) run(ctx context.Context) error {
 }
 
 func (r *run) describe(ctx context.Context, name string) (mirror.Topic, error) {
-	topic, err := ask(ctx, r, func(ctx context.Context) (mirror.Topic, error) { return mirror.Franz(r.client).Describe(ctx, name) })
+	topic, err := askWithin(ctx, r.Timeout, func(ctx context.Context) (mirror.Topic, error) { return mirror.Franz(r.client).Describe(ctx, name) })
 	if err != nil {
 		return topic, fmt.Errorf("describe topic %q: %w", name, err)
 	}

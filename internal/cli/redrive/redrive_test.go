@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seenlog/seenlog/internal/cli/ask"
 	"github.com/seenlog/seenlog/internal/cli/mirror"
 	"github.com/seenlog/seenlog/internal/driver"
 	"github.com/seenlog/seenlog/internal/driver/franzgo"
@@ -88,7 +89,7 @@ func (b *bed) events(partition int32) (all []*kgo.Record) {
 	must(b.t, err)
 	defer client.Close()
 	r := &run{Config: b.Config, client: client}
-	spans, err := r.spans(b.t.Context(), mirror.Topic{Name: "orders", Partitions: 2}, pastOpenTransactions)
+	spans, err := r.spans(b.t.Context(), mirror.Topic{Name: "orders", Partitions: 2}, ask.PastOpenTransactions)
 	must(b.t, err)
 	must(b.t, r.read(b.t.Context(), "orders", partition, spans[partition], func(event *kgo.Record) error {
 		all = append(all, event)

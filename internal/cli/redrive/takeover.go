@@ -6,11 +6,12 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/seenlog/seenlog/internal/cli/ask"
 	"github.com/seenlog/seenlog/internal/cli/mirror"
 )
 
 // loadReceipts keeps those whose letters are still there.
-func (r *run) loadReceipts(ctx context.Context, letters []span) error {
+func (r *run) loadReceipts(ctx context.Context, letters map[int32]ask.Span) error {
 	topic, level, err := r.takeOver(ctx)
 	if err != nil || topic.Partitions == 0 {
 		return err
@@ -19,13 +20,13 @@ func (r *run) loadReceipts(ctx context.Context, letters []span) error {
 	if err != nil {
 		return err
 	}
-	r.summary.ReceiptsLost = spans[0].start > 0
+	r.summary.ReceiptsLost = spans[0].Start > 0
 	return r.read(ctx, topic.Name, 0, spans[0], func(stored *kgo.Record) error {
 		found, err := parseReceipt(stored)
 		if err != nil {
 			return fmt.Errorf("topic %q: %w", topic.Name, err)
 		}
-		if p := int(found.Partition); p >= 0 && p < len(letters) && found.Offset >= letters[p].start {
+		if holds, known := letters[found.Partition]; known && found.Offset >= holds.Start {
 			r.receipts[found] = struct{}{}
 		}
 		return nil
@@ -34,23 +35,23 @@ func (r *run) loadReceipts(ctx context.Context, letters []span) error {
 
 // takeOver makes this run the only writer of the receipt topic, unless it is a dry one.
 // It returns how far that topic must be read.
-func (r *run) takeOver(ctx context.Context) (mirror.Topic, isolation, error) {
+func (r *run) takeOver(ctx context.Context) (mirror.Topic, ask.Isolation, error) {
 	if r.DryRun {
 		topic, err := r.describe(ctx, ReceiptTopic(r.From))
-		return topic, beforeOpenTransactions, err
+		return topic, ask.BeforeOpenTransactions, err
 	}
-	topic, err := ask(ctx, r, func(ctx context.Context) (mirror.Topic, error) {
+	topic, err := askWithin(ctx, r.Timeout, func(ctx context.Context) (mirror.Topic, error) {
 		return mirror.Ensure(ctx, mirror.Franz(r.client), ReceiptTopic(r.From), 1, receiptSettings())
 	})
 	if err != nil {
 		return topic, 0, err
 	}
-	_, err = ask(ctx, r, func(ctx context.Context) (int64, error) {
+	_, err = askWithin(ctx, r.Timeout, func(ctx context.Context) (int64, error) {
 		id, _, err := r.client.ProducerID(ctx)
 		return id, err
 	})
 	if err != nil {
 		return topic, 0, fmt.Errorf("begin transactions: %w", explainWrite(err))
 	}
-	return topic, pastOpenTransactions, nil
+	return topic, ask.PastOpenTransactions, nil
 }

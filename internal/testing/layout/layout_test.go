@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/cli/backup", "internal/cli/redrive"},
 	{"internal/cli/exactlyonce"},
 	{"internal/cli/mirror", "internal/cli/monitor", "internal/diskwindow"},
-	{"internal/cli/inspect", "internal/cli/lines", "internal/cli/properties", "internal/cli/token"},
+	{"internal/cli/ask", "internal/cli/inspect", "internal/cli/lines", "internal/cli/properties", "internal/cli/token"},
 	{"metrics", "kafkatest"},
 	{"health"},
 	{"idempotency"},
