@@ -29,7 +29,8 @@ func (b *groupBed) writeLarge(partitions, each, size, compression int) {
 	random := make([]byte, size/compression)
 	_, _ = rand.Read(random) // it never fails
 	text := append(base64.StdEncoding.AppendEncode([]byte{'"'}, random), bytes.Repeat([]byte{'x'}, size)...)
-	value := append(text[:size-1], '"')
+	value := text[:size]
+	value[size-1] = '"'
 
 	settings := kafka.ConfigMap{"message.max.bytes": 2 * size, "go.delivery.report.fields": "none"}
 	if compression > 1 {

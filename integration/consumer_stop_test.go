@@ -98,7 +98,7 @@ func stopUnderABacklog(t *testing.T, protocol [2]string, concurrency int, dedupl
 	last := map[string]int{}
 	for _, id := range b.handled() {
 		i := slices.Index(ids, id)
-		lane := fmt.Sprint(records[i].TopicPartition.Partition, records[i].Key)
+		lane := fmt.Sprintf("%d %s", records[i].TopicPartition.Partition, records[i].Key)
 		if i < last[lane] {
 			t.Fatalf("%s was handled after %s, which has its key", id, ids[last[lane]])
 		}

@@ -86,8 +86,8 @@ func TestSlowWorkIsNotClaimedAheadAndSlowClaimsArePassed(t *testing.T) {
 	if first, soon, later := claims(0), claims(horizon-1), claims(horizon); first != 2 || soon != 0 || later != 2 {
 		t.Errorf("claimed %d, %d and %d; want 2, 0 and 2", first, soon, later)
 	}
-	for i := range time.Duration(mostStalled) {
-		claims((i + 2) * horizon)
+	for i := range mostStalled {
+		claims(time.Duration(i+2) * horizon)
 	}
 	if len(s.unstarted) != mostStalled+2 {
 		t.Errorf("%d claims are open", len(s.unstarted))

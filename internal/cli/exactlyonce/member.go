@@ -52,7 +52,7 @@ func (s *stage) run(ctx context.Context) error {
 			return err
 		}
 		if ctx.Err() != nil {
-			return nil
+			return nil //nolint:nilerr // it was to stop anyway
 		}
 		s.log.Warn().Msg("the group has another member under this replica's instance ID; joining anew")
 	}

@@ -64,7 +64,8 @@ func (f franz) config(ctx context.Context, name string) (map[string]string, erro
 	found := response.Resources[0]
 	if err := kerr.ErrorForCode(found.ErrorCode); kerr.IsRetriable(err) {
 		return nil, err // as from a broker that has yet to hear of a new topic
-	} else if err != nil {
+	}
+	if found.ErrorCode != 0 {
 		return nil, nil
 	}
 	config := make(map[string]string, len(found.Configs))

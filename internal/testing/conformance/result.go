@@ -196,7 +196,7 @@ func batchConflicts(e *env) {
 			_, err := e.scope(r, "inner").DoBatch(ctx, b.IDs, func(context.Context, []int, func(int)) error { return nil })
 			return err
 		})
-		if got := fmt.Sprint(outcomes, b.Conflicts); got != want || err != nil {
+		if got := fmt.Sprintf("%v %v", outcomes, b.Conflicts); got != want || err != nil {
 			e.Errorf("%s: got %s, %v; want %s", events, got, err, want)
 		}
 	}
