@@ -1,6 +1,7 @@
 package main
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +19,7 @@ func sampleValue(flag *kong.Flag) string {
 		return "true"
 	case duration:
 		return "1s"
-	case flag.Target.CanInt(), flag.Target.CanUint():
+	case flag.Target.CanInt(), flag.Target.CanUint(), flag.Target.Type() == reflect.TypeFor[[]int](), flag.Target.Type() == reflect.TypeFor[*int]():
 		return "1"
 	}
 	return "key=hunter2"
@@ -46,8 +47,8 @@ func TestNoFlagIgnoresARepeatInSilence(t *testing.T) {
 				t.Errorf("%q: %s", args, warning)
 			}
 			warning := parseAndWarn(t, parser, slices.Insert(args, 1, args[1]))
-			list, _ := flag.Target.Interface().([]string)
-			if warned := strings.HasPrefix(warning, "seenlog: --"+flag.Name+" "); warned == (len(list) == 2) || strings.Contains(warning, "hunter2") {
+			keptBoth := flag.IsSlice() && flag.Target.Len() == 2 && flag.Target.Type() != reflect.TypeFor[[]keyValue]()
+			if warned := strings.HasPrefix(warning, "seenlog: --"+flag.Name+" "); warned == keptBoth || strings.Contains(warning, "hunter2") {
 				t.Errorf("%s --%s twice gives %v and the warning %q", command.Name, flag.Name, flag.Target, warning)
 			}
 		}
