@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"slices"
 
+	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/repository"
 )
@@ -78,7 +79,11 @@ func (q *idQuestion) askEach(ctx context.Context, con *console, repo *repository
 	}
 	var answers []bool
 	for _, text := range texts {
-		present, err := ask(store, ctx, repository.FitID(text))
+		id := repository.FitID(text)
+		present, err := ask(store, ctx, id)
+		if err == nil && !present && id != text && broadcast.CheckID(text) == nil {
+			present, err = ask(store, ctx, text) // a hash that was copied from watch or a log, as in why
+		}
 		if err != nil {
 			return answers, err
 		}

@@ -94,3 +94,16 @@ func TestWhyAgreesWithContainsAtTheEdgeOfTheCapacity(t *testing.T) {
 		topic.run(t, "why", "--json", flag, "a").expectPart(t, want.code, want.stdout)
 	}
 }
+
+func TestAHashNamesItsLongIDInEveryQuestion(t *testing.T) {
+	t.Parallel()
+	topic := newStateTopic(t)
+	long := strings.Repeat("x", 5000)
+	hash := repository.FitID(long)
+	topic.run(t, "add", "-q", long).expect(t, exitOK, "")
+	topic.run(t, "why", hash).expectPart(t, exitOK, "seen: ")
+	topic.run(t, "contains", hash).expect(t, exitOK, "seen\t"+hash+"\n")
+	topic.run(t, "remove", hash).expect(t, exitOK, "removed\t"+hash+"\n")
+	topic.run(t, "why", hash).expectPart(t, exitNo, "removed: ")
+	topic.run(t, "contains", "-q", long).expect(t, exitNo, "")
+}
