@@ -100,12 +100,16 @@ func (c *Cluster) Brokers() []string {
 func (c *Cluster) Nodes() []*Node { return c.nodes }
 
 // Close kills every node and deletes its data.
-func (c *Cluster) Close() error {
-	var errs []error
+func (c *Cluster) Close() error { return errors.Join(c.kill(), os.RemoveAll(c.dir)) }
+
+// CloseInto kills every node, and moves their data and logs to a new folder on the same file system.
+func (c *Cluster) CloseInto(dir string) error { return errors.Join(c.kill(), os.Rename(c.dir, dir)) }
+
+func (c *Cluster) kill() (err error) {
 	for _, node := range c.nodes {
-		errs = append(errs, node.Kill())
+		err = errors.Join(err, node.Kill())
 	}
-	return errors.Join(append(errs, os.RemoveAll(c.dir))...)
+	return err
 }
 
 func (c *Cluster) nodeIDs() []int {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -27,7 +28,8 @@ type cluster struct {
 	admin *kafka.AdminClient
 }
 
-func startCluster(t *testing.T) *cluster {
+// startCluster leaves the brokers' files in dir: only their segments show how each partition ended a transaction.
+func startCluster(t *testing.T, dir string) *cluster {
 	c := &cluster{}
 	c.Cluster = must(testbed.StartCluster(t.Context(), testbed.Options{Nodes: brokerCount, Properties: map[string]string{
 		"transaction.abort.timed.out.transaction.cleanup.interval.ms": "500",
@@ -36,7 +38,7 @@ func startCluster(t *testing.T) *cluster {
 		// After a kill, a broker checks each partition's last segment.
 		"log.segment.bytes": "16777216", "log.index.size.max.bytes": "1048576",
 	}}))(t)
-	t.Cleanup(func() { check(t, c.Close()) })
+	t.Cleanup(func() { check(t, c.CloseInto(filepath.Join(dir, "brokers"))) })
 	c.admin = must(kafka.NewAdminClient(&kafka.ConfigMap{"bootstrap.servers": c.addresses(), "log_level": 0, "reconnect.backoff.max.ms": 500}))(t)
 	t.Cleanup(c.admin.Close)
 	return c

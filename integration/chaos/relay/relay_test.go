@@ -23,7 +23,7 @@ var (
 	faultsFlag = flag.Int("faults", 50, "the least number of faults in each mode")
 	eventsFlag = flag.Int("events", 5_000_000, "the least number of committed source records in each mode")
 	rateFlag   = flag.Int("rate", 8000, "source records a second in each mode")
-	keepFlag   = flag.Bool("keep", false, "keep the replicas' logs and folders even if the run passes")
+	keepFlag   = flag.Bool("keep", false, "keep the replicas' and the brokers' files even if the run passes")
 )
 
 func TestRelayUnderFaults(t *testing.T) {
@@ -32,7 +32,7 @@ func TestRelayUnderFaults(t *testing.T) {
 	dir := keptFolder(t)
 	static := sync.OnceValues(func() (string, error) { return testbed.BuildCLI(t.Context(), dir, false) })
 	go static() //nolint:errcheck // it links while the brokers start; the next call returns its error
-	c := startCluster(t)
+	c := startCluster(t, dir)
 
 	p := plan{faults: *faultsFlag, events: *eventsFlag, rate: *rateFlag, onReplicas: replicaFaults(), onBrokers: brokerFaults()}
 	if testing.Short() {
@@ -122,7 +122,7 @@ func keptFolder(t *testing.T) string {
 	dir := must(os.MkdirTemp("", "seenlog-chaos-relay-"))(t) //nolint:usetesting // it outlives a test that fails
 	t.Cleanup(func() {
 		if t.Failed() || *keepFlag {
-			t.Logf("the replicas' logs and folders are in %s", dir)
+			t.Logf("the replicas' and the brokers' files are in %s", dir)
 		} else {
 			check(t, os.RemoveAll(dir))
 		}
