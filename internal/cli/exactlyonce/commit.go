@@ -68,13 +68,13 @@ func (w *writer) commit(ctx context.Context, tx *transaction) error {
 	if now, err := w.producer(ctx); err != nil || now != tx.producer {
 		return fmt.Errorf("commit: %w", cmp.Or(err, errors.New("the producer's epoch changed within the transaction")))
 	}
-	if err := w.client.EndTransaction(ctx, kgo.TryCommit); err != nil {
-		return fmt.Errorf("commit: %w", err)
+	if err := w.end(ctx, tx); err != nil {
+		return err
 	}
 	w.open = false
 	w.relay.counts.add(tx.tally)
 	w.notePassed(tx.offsets)
-	if w.strays.Load() && !w.implicit {
+	if w.strays.any() && !w.implicit {
 		return errors.New("a request of the last commit got no answer, and could still reach the next one")
 	}
 

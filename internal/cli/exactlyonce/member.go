@@ -135,7 +135,7 @@ func (m *member) assigned(_ context.Context, client *kgo.Client, partitions map[
 	}
 }
 
-// revoked holds up the rebalance until what is in flight is committed, for at most drainTimeout.
+// revoked holds up the rebalance until what is in flight is committed or given up.
 func (m *member) revoked(context.Context, *kgo.Client, map[string][]int32) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -32,6 +32,7 @@ func (r *Relay) Collectors() []prometheus.Collector {
 		counter("dead_lettered", "Records put in the dead-letter topic.", func(s Stats) int64 { return s.DeadLettered }),
 		counter("timestamps_changed", "Copies whose timestamps were out of range.", func(s Stats) int64 { return s.TimestampsChanged }),
 		counter("outrun_offsets", "Offsets of the input that were deleted before they were read.", func(s Stats) int64 { return s.Outrun }),
+		counter("doubtful_commits", "Signs that Kafka has carried out only a part of a commit.", func(s Stats) int64 { return s.DoubtfulCommits }),
 		counter("faults", "Times that a fault made the work begin again from the last commit.", func(s Stats) int64 { return s.Faults }),
 		gauge("ids", "IDs held in the shards of this replica.", func(s Stats) float64 { return float64(s.IDs) }),
 		gauge("disk_bytes", "The size of the folder.", func(s Stats) float64 { return float64(s.DiskBytes) }),

@@ -87,6 +87,8 @@ func (t *term) sift(c *chunk, records []*kgo.Record) (stopped error) {
 				break
 			}
 			c.events = append(c.events, e)
+		} else if t.input == t.layout.routes.name {
+			t.checkMarker(read)
 		}
 		c.next = kgo.EpochOffset{Epoch: read.LeaderEpoch, Offset: read.Offset + 1}
 	}

@@ -126,7 +126,9 @@ func (r *restoration) apply(read *kgo.Record) error {
 		return nil
 	}
 	var ids []diskwindow.Fingerprint
-	if !read.Attrs.IsControl() && r.relay.clock.earliest().Sub(read.Timestamp) <= r.relay.cfg.TTL {
+	if read.Attrs.IsControl() {
+		r.checkMarker(read)
+	} else if r.relay.clock.earliest().Sub(read.Timestamp) <= r.relay.cfg.TTL {
 		var err error
 		if _, ids, err = record.DecodeChangelog(messageOf(read)); err != nil && !errors.Is(err, record.ErrNotChangelog) {
 			return finalf("the changelog %q cannot be read at partition %d offset %d: %w", read.Topic, read.Partition, read.Offset, err)

@@ -25,6 +25,7 @@ type Stats struct {
 	DeadLettered       int64
 	TimestampsChanged  int64 // as they were out of range
 	Outrun             int64 // offsets of the input that were deleted before they were read
+	DoubtfulCommits    int64 // signs that Kafka has torn a transaction
 	Faults             int64 // times that the work began again from the last commit
 
 	IDs        int64 // in the shards that it owns
@@ -65,7 +66,7 @@ func (t *tally) add(more tally) {
 }
 
 type counts struct {
-	outrun, faults, restoreLag atomic.Int64
+	outrun, doubtful, faults, restoreLag atomic.Int64
 
 	mu        sync.Mutex
 	committed tally
@@ -95,7 +96,8 @@ func (r *Relay) Stats() Stats {
 	disk := r.window.folder.Stats()
 	stats := Stats{
 		State: r.State(), Copied: t.copied, Duplicates: t.duplicates, WithoutID: t.withoutID, DeadLettered: t.deadLettered, TimestampsChanged: t.restamped,
-		Outrun: r.counts.outrun.Load(), Faults: r.counts.faults.Load(), RestoreLag: r.counts.restoreLag.Load(), IDs: disk.IDs, DiskBytes: disk.Bytes,
+		Outrun: r.counts.outrun.Load(), DoubtfulCommits: r.counts.doubtful.Load(), Faults: r.counts.faults.Load(),
+		RestoreLag: r.counts.restoreLag.Load(), IDs: disk.IDs, DiskBytes: disk.Bytes,
 	}
 	if !disk.Oldest.IsZero() {
 		stats.OldestAge = max(r.clock.latest().Sub(disk.Oldest), 0)

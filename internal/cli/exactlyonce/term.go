@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	// drainTimeout bounds the last commit before a rebalance or a stop.
+	// drainTimeout bounds the writing of what is in flight at a rebalance or a stop. A commit that was sent may take longer.
 	drainTimeout = 10 * time.Second
 	// queuedPolls is how far the reader may run ahead of the writer, to work while that commits.
 	queuedPolls = 2

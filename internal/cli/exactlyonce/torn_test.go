@@ -1,0 +1,163 @@
+package exactlyonce
+
+import (
+	"errors"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/seenlog/seenlog/internal/testing/faketest"
+)
+
+// integration/chaos/relay/torn_test.go has Kafka tear a transaction.
+
+func TestAStopWaitsForACommitThatWasSent(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 1)
+	relay := j.start(j.config())
+	stopped := sync.OnceValue(func() time.Time { relay.cancel(); return time.Now() })
+	j.cluster.ControlKey(kmsg.EndTxn.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		j.cluster.KeepControl()
+		response := request.ResponseKind().(*kmsg.EndTxnResponse)
+		response.ErrorCode = kerr.CoordinatorLoadInProgress.Code
+		return response, nil, time.Since(stopped()) < drainTimeout+time.Second/2
+	})
+	j.write(0, "a")
+	<-relay.done
+	j.must(relay.err)
+	j.expect("a")
+}
+
+func TestOnlyACommitThatGotNoAnswerIsInDoubt(t *testing.T) {
+	t.Parallel()
+	cut, refused := errors.New("cut"), kerr.ProducerFenced
+	for name, c := range map[string]struct {
+		answers []error
+		want    int64
+	}{
+		"refused":               {[]error{refused}, 0},
+		"cut, and then done":    {[]error{cut}, 0},
+		"cut, and then refused": {[]error{cut, refused}, 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			j := newJob(t, 1)
+			relay := j.start(j.config())
+			for _, answer := range c.answers {
+				j.cluster.ControlKey(kmsg.EndTxn.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+					if errors.Is(answer, cut) {
+						return nil, cut, true
+					}
+					response := request.ResponseKind().(*kmsg.EndTxnResponse)
+					response.ErrorCode = refused.Code
+					return response, nil, true
+				})
+			}
+			j.write(0, "a")
+			j.expect("a")
+			relay.cancel()
+			<-relay.done
+			if got := relay.counts.doubtful.Load(); got != c.want {
+				t.Errorf("%d commits are in doubt, want %d", got, c.want)
+			}
+		})
+	}
+}
+
+func TestACommitThatIsGivenUpIsInDoubt(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 1)
+	cfg := j.config()
+	cfg.Tuning.Transaction = time.Second
+	relay := j.start(cfg)
+	outage := on(kmsg.EndTxn, "", kerr.CoordinatorLoadInProgress)
+	outage.Count = -1
+	fault := j.cluster.Fault(outage)
+	j.write(0, "a")
+	faketest.Eventually(t, "the doubt", func() bool { return relay.Stats().DoubtfulCommits > 0 })
+	fault.Remove()
+	j.expect("a")
+}
+
+type marker struct {
+	producer
+	commit bool
+}
+
+func (j *job) mark(topic string, markers ...marker) {
+	j.t.Helper()
+	for _, m := range markers {
+		request := kmsg.NewPtrWriteTxnMarkersRequest()
+		request.Markers = []kmsg.WriteTxnMarkersRequestMarker{{
+			ProducerID: m.id, ProducerEpoch: m.epoch, Committed: m.commit,
+			Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: topic, Partitions: []int32{0}}},
+		}}
+		response, err := request.RequestWith(j.t.Context(), j.client)
+		j.must(err)
+		j.must(kerr.ErrorForCode(response.Markers[0].Topics[0].Partitions[0].ErrorCode))
+	}
+}
+
+func TestATornTransactionIsReportedFromTheRelaysOwnTopics(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		topic string
+		byID  bool
+		want  int64
+	}{
+		"the changelog":      {"ids", false, 1},
+		"the routed records": {"ids" + RouteSuffix, true, 1},
+		"the source, whose producers may abort in an epoch that has committed": {"in", false, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			j := newJob(t, 1, kfake.NumBrokers(1))
+			cfg := j.config()
+			cfg.ByID = c.byID
+			j.start(cfg).stop()
+			j.mark(c.topic, marker{producer{7, 3}, true}, marker{producer{7, 3}, false})
+			j.write(0, "a")
+			relay := j.start(cfg)
+			j.expect("a")
+			if got := relay.Stats().DoubtfulCommits; got != c.want {
+				t.Errorf("%d commits are in doubt, want %d", got, c.want)
+			}
+		})
+	}
+}
+
+func TestWhichMarkersContradictEachOther(t *testing.T) {
+	t.Parallel()
+	commit := func(id int64, epoch int16) marker { return marker{producer{id, epoch}, true} }
+	abort := func(id int64, epoch int16) marker { return marker{producer{id, epoch}, false} }
+	for name, c := range map[string]struct {
+		markers []marker
+		want    int
+	}{
+		"torn":                     {[]marker{commit(1, 4), commit(1, 5), abort(1, 5)}, 1},
+		"torn, among others":       {[]marker{commit(1, 5), abort(2, 0), commit(3, 9), abort(1, 5)}, 1},
+		"torn, with markers twice": {[]marker{commit(1, 5), commit(1, 5), abort(1, 5), abort(1, 5)}, 1},
+		"the next one is aborted":  {[]marker{commit(1, 5), abort(1, 6), abort(1, 6)}, 0},
+		"another producer aborts":  {[]marker{commit(1, 5), abort(2, 5)}, 0},
+		"the first one is aborted": {[]marker{abort(1, 0)}, 0},
+	} {
+		commits, got := lastCommits{}, 0
+		for _, m := range c.markers {
+			key := []byte{0, 0, 0, 0}
+			if m.commit {
+				key[3] = 1
+			}
+			if commits.contradictedBy(&kgo.Record{Key: key, ProducerID: m.id, ProducerEpoch: m.epoch}) {
+				got++
+			}
+		}
+		if got != c.want {
+			t.Errorf("%s: %d contradictions, want %d", name, got, c.want)
+		}
+	}
+}
