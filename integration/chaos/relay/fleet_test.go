@@ -3,10 +3,12 @@
 package relay
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
 	"slices"
 	"time"
@@ -136,6 +138,15 @@ func (f *fleet) killAll() (err error) {
 		}
 	}
 	return err
+}
+
+// logged reports whether any replica, past or present, has written this text.
+func (f *fleet) logged(text string) bool {
+	paths, _ := filepath.Glob(filepath.Join(f.dir, f.name+"-*.log"))
+	return slices.ContainsFunc(paths, func(path string) bool {
+		log, _ := os.ReadFile(path)
+		return bytes.Contains(log, []byte(text))
+	})
 }
 
 // await fails as soon as a replica stops on its own.

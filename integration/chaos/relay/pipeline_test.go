@@ -32,10 +32,14 @@ func (p *pipeline) source() string { return p.name + "-source" }
 func (p *pipeline) target() string { return p.name + "-target" }
 
 func newPipeline(t *testing.T, c *cluster, name string, stream Stream, f *fleet) *pipeline {
+	check(t, testbed.CreateTopic(t.Context(), c.admin, name+"-target", Partitions, nil))
+	return pipelineToTarget(t, c, name, stream, f)
+}
+
+// pipelineToTarget is for a target that exists.
+func pipelineToTarget(t *testing.T, c *cluster, name string, stream Stream, f *fleet) *pipeline {
 	p := &pipeline{name: name, cluster: c, fleet: f, stopLoad: func() {}}
-	for _, topic := range []string{p.source(), p.target()} {
-		check(t, testbed.CreateTopic(t.Context(), c.admin, topic, Partitions, nil))
-	}
+	check(t, testbed.CreateTopic(t.Context(), c.admin, p.source(), Partitions, nil))
 	stream.Topic = p.source()
 	p.load = must(newLoad(stream, c.Brokers()))(t)
 	t.Cleanup(p.load.plain.Close)
@@ -98,13 +102,14 @@ func (p *pipeline) catchUp(ctx context.Context) error {
 	err := p.fleet.await(ctx, "the relays to catch up", func() bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		for int(probes.end) <= len(p.arrived) && probes.first < probes.end && p.arrived[p.load.ID(probes.first)] {
+		// A repeat of an earlier event is not waited for: if that was lost, the verdict says so.
+		for int(probes.end) <= len(p.arrived) && probes.first < probes.end && (p.arrived[probes.first] || p.load.ID(probes.first) != probes.first) {
 			probes.first++
 		}
 		return probes.first == probes.end
 	})
 	if err != nil {
-		return fmt.Errorf("%w (event-%d has not come out)", err, p.load.ID(probes.first))
+		return fmt.Errorf("%w (event-%d has not come out)", err, probes.first)
 	}
 	return nil
 }

@@ -32,7 +32,7 @@ func TestRelayUnderFaults(t *testing.T) {
 	dir := keptFolder(t)
 	static := sync.OnceValues(func() (string, error) { return testbed.BuildCLI(t.Context(), dir, false) })
 	go static() //nolint:errcheck // it links while the brokers start; the next call returns its error
-	c := startCluster(t, dir)
+	c := startCluster(t, dir, busyBrokers())
 
 	p := plan{faults: *faultsFlag, events: *eventsFlag, rate: *rateFlag, onReplicas: replicaFaults(), onBrokers: brokerFaults()}
 	if testing.Short() {
@@ -67,6 +67,9 @@ func testExactlyOnce(t *testing.T, r *run, dir, binary string) {
 			err = errors.New("the source had no duplicates, or no aborted records")
 		}
 		rows[i] = fmt.Sprintf("|%s|%d|%d|%d|%d|%d|%d|%d|", p.name, r.faultsOf(p), v.Records, p.load.aborted.Load(), v.IDs, v.Copies, v.Flaws[Lost], v.Flaws[Repeated])
+		if p.fleet.logged(tornWarning) {
+			err = errors.Join(err, errors.New("a replica reports a torn transaction"))
+		}
 		return errors.Join(unfinished, err, v.Err())
 	}))
 	fmt.Printf("\n%.1f minutes, with `-seed %d`.\n\n|Mode|Faults|Events|Aborted|IDs|Copies|Lost|Repeated|\n|---|--:|--:|--:|--:|--:|--:|--:|\n%s\n\n%s\n\n",

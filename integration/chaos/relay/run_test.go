@@ -83,7 +83,7 @@ func (r *run) harmBrokers(ctx context.Context, dice *rand.Rand) error {
 			}
 			fault, node := r.onBrokers[i], r.cluster.Nodes()[dice.IntN(brokerCount)]
 			r.record(brokers, fault.name, fmt.Sprint("node ", node.ID()))
-			if err := errors.Join(fault.play(ctx, node, dice), r.cluster.awaitInSync(ctx)); err != nil {
+			if err := errors.Join(fault.play(ctx, r.cluster, node, dice), r.cluster.awaitInSync(ctx)); err != nil {
 				return fmt.Errorf("%s: %w", fault.name, err)
 			}
 			// Most of the replicas' faults should meet a cluster that works.
