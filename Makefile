@@ -59,12 +59,15 @@ compose-test: ## Build the images, and send events through docker-compose.yml
 
 chaos: ## Check the promises on three brokers under faults
 	go test -C integration/chaos -tags integration -timeout 60m -v $(ARGS)
-	$(if $(ARGS),,$(MAKE) chaos-relay)
+	$(if $(ARGS),,$(MAKE) chaos-relay chaos-torn)
 
 chaos-relay: ## Only the exactly-once relay's part of that
 	go test -C integration/chaos/relay -tags integration -run UnderFaults -timeout 60m -v $(ARGS)
 
-chaos-short: ## Both parts, briefly
+chaos-torn: ## Only the part in which Kafka tears the relay's transactions
+	go test -C integration/chaos/relay -tags integration -run CoordinatorCrashes -timeout 20m -v $(ARGS)
+
+chaos-short: ## The first two parts, briefly
 	go test -C integration/chaos -tags integration -short -v $(ARGS)
 	$(if $(ARGS),,$(MAKE) chaos-relay ARGS=-short)
 

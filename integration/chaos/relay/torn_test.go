@@ -3,17 +3,12 @@
 package relay
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"testing"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/seenlog/seenlog/integration/testbed"
 	"github.com/seenlog/seenlog/internal/pause"
@@ -36,6 +31,19 @@ func TestACoordinatorCrashesInACommit(t *testing.T) {
 		"broker.session.timeout.ms": "20000", // longer than a broker's start, and than the relay's wait for what is in flight
 	}})
 
+	// First, while every broker coordinates some groups.
+	t.Run("the relay reports a tear that committed the offsets alone", func(t *testing.T) {
+		x := crashInCommit(t, c, g, offsetsAlone, dir, binary)
+		check(t, x.replica.kill())
+		x.restartAtOnce()
+		x.expectTorn()
+	})
+	t.Run("the relay reports a tear that committed the changelog", func(t *testing.T) {
+		x := crashInCommit(t, c, g, "torn", dir, binary)
+		check(t, x.replica.kill())
+		x.restartAtOnce()
+		x.expectTorn()
+	})
 	t.Run("a replica that is told to stop first completes the commit", func(t *testing.T) {
 		x := crashInCommit(t, c, g, "stopped", dir, binary)
 		stopped := make(chan error, 1)
@@ -49,38 +57,44 @@ func TestACoordinatorCrashesInACommit(t *testing.T) {
 		check(t, errors.Join(x.replica.kill(), x.restartDeposed()))
 		x.expectWhole()
 	})
-	t.Run("otherwise Kafka tears the transaction, and the relay says so", func(t *testing.T) {
-		x := crashInCommit(t, c, g, "torn", dir, binary)
-		check(t, x.replica.kill())
-		x.restartAtOnce()
-		if v, _ := x.resume(); v.Flaws[Lost] == 0 || !x.fleet.logged(tornWarning) {
-			t.Errorf("want a loss and a warning, got %v; see %s.log", v.Flaws, x.replica.folder)
-		}
-	})
 }
 
 // A crash is a pipeline whose coordinator has died with a commit in its own log and in no other.
-// The coordinator led the target, and another broker leads the changelog.
+// The coordinator led the target. It led the changelog too in the pipeline offsetsAlone, and in no other.
 type crash struct {
 	*pipeline
 	t           *testing.T
 	replica     *replica
 	coordinator *testbed.Node
-	changelog   *kgo.Broker
-	committed   int64 // offsets of the changelog, before that commit
+	// progress grows when the other brokers are told to commit.
+	progress func() int64
+	before   int64
 }
+
+const offsetsAlone = "offsets"
 
 func crashInCommit(t *testing.T, c *cluster, g *gate, name, dir, binary string) *crash {
 	ctx := t.Context()
 	client := must(kgo.NewClient(kgo.SeedBrokers(c.Brokers()...)))(t)
 	t.Cleanup(client.Close)
-	id := findCoordinator(t, client)
+	id := findCoordinator(t, client, ofTransactions, "any")
 	others := []int32{(id + 1) % brokerCount, (id + 2) % brokerCount}
+	x := &crash{t: t, coordinator: c.Nodes()[id]}
+	if name == offsetsAlone {
+		for findCoordinator(t, client, ofGroup, name) == id {
+			name += "1"
+		}
+		c.createLedBy(t, name+"-seen", id, others[0], others[1])
+		x.progress = func() int64 { return groupOffsets(t, client, name) }
+	} else {
+		c.createLedBy(t, name+"-seen", others[0], others[1], id)
+		x.progress = func() int64 {
+			return endOffsets(t, client.Broker(int(others[0])), name+"-seen", Partitions, committedReader)
+		}
+	}
 	c.createLedBy(t, name+"-target", id, others[0], others[1])
-	c.createLedBy(t, name+"-seen", others[0], others[1], id)
 
 	args := append(relayCommand(binary), "--exactly-once", "-X", millis("transaction.timeout.ms", patience))
-	x := &crash{t: t, coordinator: c.Nodes()[id], changelog: client.Broker(int(others[0]))}
 	x.pipeline = pipelineToTarget(t, c, name, Stream{Seed: 1, Mode: ByPartition}, &fleet{dir: dir, args: args})
 	check(t, errors.Join(x.fleet.join(), x.catchUp(ctx), c.awaitInSync(ctx)))
 	x.replica = x.fleet.replicas[0]
@@ -88,7 +102,7 @@ func crashInCommit(t *testing.T, c *cluster, g *gate, name, dir, binary string) 
 	commit := g.hold()
 	x.load.send(ctx, 500)
 	<-commit.arrived
-	x.committed = x.changelogEnd()
+	x.before = x.progress()
 	logEnd := func() int64 { return endOffsets(t, client.Broker(int(id)), transactionLog, 1, debuggingReplica) }
 	before := logEnd()
 	check(t, errors.Join(c.Nodes()[others[0]].Freeze(), c.Nodes()[others[1]].Freeze()))
@@ -99,12 +113,12 @@ func crashInCommit(t *testing.T, c *cluster, g *gate, name, dir, binary string) 
 	return x
 }
 
-// restartAtOnce has the coordinator commit the changelog's part while it is still taken for the leader. It then
+// restartAtOnce has the coordinator commit the other brokers' part while it is still taken for the leader. It then
 // dies once more, or it would race its successor for the target's part.
 func (x *crash) restartAtOnce() {
 	restarted := make(chan error, 1)
 	go func() { restarted <- x.coordinator.Restart(x.t.Context()) }()
-	check(x.t, await(x.t.Context(), "the changelog's part of the commit", func() bool { return x.changelogEnd() > x.committed }))
+	check(x.t, await(x.t.Context(), "a part of the commit", func() bool { return x.progress() > x.before }))
 	if leader := x.cluster.leaderOf(x.t, transactionLog); leader != x.coordinator.ID() {
 		x.t.Errorf("the commit came only once broker %d had taken over", leader)
 	}
@@ -115,10 +129,6 @@ func (x *crash) restartAtOnce() {
 
 func (x *crash) restartDeposed() error {
 	return errors.Join(x.cluster.awaitDeposed(x.t.Context(), x.coordinator), x.coordinator.Restart(x.t.Context()))
-}
-
-func (x *crash) changelogEnd() int64 {
-	return endOffsets(x.t, x.changelog, x.name+"-seen", Partitions, committedReader)
 }
 
 // resume starts the replica again, with its folder, and judges the target.
@@ -136,59 +146,8 @@ func (x *crash) expectWhole() {
 	}
 }
 
-// findCoordinator also has Kafka create the transactions' log.
-func findCoordinator(t *testing.T, client *kgo.Client) (id int32) {
-	request := kmsg.NewPtrFindCoordinatorRequest()
-	request.CoordinatorType, request.CoordinatorKey = 1, "any"
-	check(t, await(t.Context(), "a coordinator", func() bool {
-		response, err := request.RequestWith(t.Context(), client)
-		if err != nil || response.ErrorCode != 0 {
-			return false
-		}
-		id = response.NodeID
-		return true
-	}))
-	return id
-}
-
-func (c *cluster) leaderOf(t *testing.T, topic string) (id int) {
-	check(t, await(t.Context(), "the metadata", func() bool {
-		metadata, err := c.admin.GetMetadata(&topic, false, 1000)
-		if err == nil {
-			id = int(metadata.Topics[topic].Partitions[0].Leader)
-		}
-		return err == nil
-	}))
-	return id
-}
-
-// createLedBy creates a topic of which the first broker leads every partition.
-func (c *cluster) createLedBy(t *testing.T, topic string, brokers ...int32) {
-	results := must(c.admin.CreateTopics(t.Context(), []kafka.TopicSpecification{
-		{Topic: topic, NumPartitions: Partitions, ReplicaAssignment: slices.Repeat([][]int32{brokers}, Partitions)},
-	}))(t)
-	if results[0].Error.Code() != kafka.ErrNoError {
-		t.Fatal(results[0].Error)
+func (x *crash) expectTorn() {
+	if v, _ := x.resume(); v.Flaws[Lost] == 0 || !x.fleet.logged(tornWarning) {
+		x.t.Errorf("want a loss and a warning, got %v; see %s.log", v.Flaws, x.replica.folder)
 	}
-}
-
-// Who asks decides where a partition ends: at its first open transaction, or after what is not yet replicated.
-const committedReader, debuggingReplica = -1, -2
-
-// endOffsets adds up the ends of a topic's partitions.
-func endOffsets(t *testing.T, leader *kgo.Broker, topic string, partitions, asker int32) (sum int64) {
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.ReplicaID, request.IsolationLevel, request.Topics = asker, 1, []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
-	for partition := range partitions {
-		p := kmsg.NewListOffsetsRequestTopicPartition()
-		p.Partition, p.Timestamp = partition, -1
-		request.Topics[0].Partitions = append(request.Topics[0].Partitions, p)
-	}
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	for _, p := range must(request.RequestWith(ctx, leader))(t).Topics[0].Partitions {
-		check(t, kerr.ErrorForCode(p.ErrorCode))
-		sum += p.Offset
-	}
-	return sum
 }

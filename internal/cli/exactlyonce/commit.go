@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/seenlog/seenlog/internal/cli/ask"
+	"github.com/seenlog/seenlog/internal/commitmeta"
 	"github.com/seenlog/seenlog/internal/diskwindow"
 	"github.com/seenlog/seenlog/internal/record"
 )
@@ -121,9 +122,13 @@ func (w *writer) commitOffsets(ctx context.Context, tx *transaction) error {
 	request.TransactionalID, request.ProducerID, request.ProducerEpoch = w.id, tx.producer.id, tx.producer.epoch
 	request.Group, request.Generation, request.MemberID, request.InstanceID = w.group, w.generation, w.memberID, &w.relay.instance
 	request.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: w.input}}
+	var name string
+	if w.implicit { // so each transaction has an epoch of its own
+		name = commitmeta.Transaction{ProducerID: tx.producer.id, Epoch: tx.producer.epoch}.Field()
+	}
 	for partition, next := range tx.offsets {
 		p := kmsg.NewTxnOffsetCommitRequestTopicPartition()
-		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = partition, next.Offset, next.Epoch, new(w.starts[partition].metadata)
+		p.Partition, p.Offset, p.LeaderEpoch, p.Metadata = partition, next.Offset, next.Epoch, new(w.starts[partition].metadata+name)
 		request.Topics[0].Partitions = append(request.Topics[0].Partitions, p)
 	}
 	_, err := ask.Until(ctx, func() (none struct{}, err error) {

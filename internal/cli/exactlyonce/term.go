@@ -153,6 +153,9 @@ func (t *term) findStarts(ctx context.Context) (map[int32]start, error) {
 		if from.warning != "" {
 			t.log.Warn().Str("topic", t.input).Int32("partition", partition).Msg(from.warning)
 		}
+		if t.dedupes {
+			t.shards[partition].commits.noteOffset(commits[partition].metadata)
+		}
 		starts[partition] = from
 	}
 	return starts, nil

@@ -7,6 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/seenlog/seenlog/internal/commitmeta"
 )
 
 // Kafka can tear a transaction. A coordinator that crashes, and is back before its session has ended,
@@ -49,20 +51,34 @@ func (t *term) doubt(about producer, why string) {
 		Msg(why + "; its events may be lost or repeated, so compare the target with the source around that time")
 }
 
-// lastCommits has the epoch of each producer's latest commit marker.
-type lastCommits map[int64]int16
+// commitsSeen is what a shard knows of transactions that were committed somewhere. Each is named as its markers are.
+type commitsSeen struct {
+	offset *producer       // the one that holds the group's offset
+	latest map[int64]int16 // each producer's last in the relay's own topics
+}
 
-// contradictedBy reports an abort in the epoch of a commit. The relay aborts only by taking a new epoch.
-func (c lastCommits) contradictedBy(marker *kgo.Record) bool {
+// noteOffset takes the metadata of the group's offset.
+func (c *commitsSeen) noteOffset(metadata *string) {
+	if tx, ok := commitmeta.ParseTransaction(metadata); ok {
+		c.offset = &producer{tx.ProducerID, tx.Epoch + 1}
+	}
+}
+
+// contradictedBy reports, once, an abort in the epoch of a commit. The relay aborts only by taking a new epoch.
+func (c *commitsSeen) contradictedBy(marker *kgo.Record) bool {
 	var key kmsg.ControlRecordKey
 	if key.ReadFrom(marker.Key) != nil {
 		return false
 	}
 	if key.Type == kmsg.ControlRecordKeyTypeCommit {
-		c[marker.ProducerID] = marker.ProducerEpoch
+		c.latest[marker.ProducerID] = marker.ProducerEpoch
 		return false
 	}
-	epoch, committed := c[marker.ProducerID]
-	delete(c, marker.ProducerID)
+	epoch, committed := c.latest[marker.ProducerID]
+	delete(c.latest, marker.ProducerID)
+	if c.offset != nil && *c.offset == (producer{marker.ProducerID, marker.ProducerEpoch}) {
+		c.offset = nil
+		return true
+	}
 	return committed && epoch == marker.ProducerEpoch
 }

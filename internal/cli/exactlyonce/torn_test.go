@@ -144,9 +144,13 @@ func TestWhichMarkersContradictEachOther(t *testing.T) {
 		"torn, with markers twice": {[]marker{commit(1, 5), commit(1, 5), abort(1, 5), abort(1, 5)}, 1},
 		"the next one is aborted":  {[]marker{commit(1, 5), abort(1, 6), abort(1, 6)}, 0},
 		"another producer aborts":  {[]marker{commit(1, 5), abort(2, 5)}, 0},
-		"the first one is aborted": {[]marker{abort(1, 0)}, 0},
+		"the first one is aborted": {[]marker{abort(0, 0)}, 0},
+		"torn from the offset":     {[]marker{commit(8, 1), abort(8, 2), commit(8, 4), abort(8, 5), abort(8, 5)}, 1},
+		"torn here and from that":  {[]marker{commit(8, 5), abort(8, 5), abort(8, 5)}, 1},
+		"aborted after the offset": {[]marker{commit(8, 5), abort(8, 6)}, 0},
 	} {
-		commits, got := lastCommits{}, 0
+		commits, got := commitsSeen{latest: map[int64]int16{}}, 0
+		commits.noteOffset(new("seenlog topic=t transaction=8/4"))
 		for _, m := range c.markers {
 			key := []byte{0, 0, 0, 0}
 			if m.commit {

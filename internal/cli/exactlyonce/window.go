@@ -38,7 +38,7 @@ func (w *window) begin(partitions []int32) (map[int32]*shard, error) {
 			}
 			w.open[partition] = disk
 		}
-		shards[partition] = &shard{disk: w.open[partition], commits: lastCommits{}, inFlight: map[diskwindow.Fingerprint]struct{}{}}
+		shards[partition] = &shard{disk: w.open[partition], commits: commitsSeen{latest: map[int64]int16{}}, inFlight: map[diskwindow.Fingerprint]struct{}{}}
 	}
 	return shards, nil
 }
@@ -70,7 +70,7 @@ func (w *window) expire(now time.Time) error {
 type shard struct {
 	disk    *diskwindow.Shard
 	damaged atomic.Bool
-	commits lastCommits // for the restore, and after that for the reading
+	commits commitsSeen // for the restore, and after that for the reading
 
 	mu       sync.Mutex // an ID is on disk before it leaves inFlight, and admit looks at both at once
 	inFlight map[diskwindow.Fingerprint]struct{}

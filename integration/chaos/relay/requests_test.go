@@ -1,0 +1,87 @@
+//go:build integration
+
+package relay
+
+import (
+	"context"
+	"slices"
+	"testing"
+
+	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const ofGroup, ofTransactions = 0, 1
+
+// findCoordinator also has Kafka create the coordinators' log.
+func findCoordinator(t *testing.T, client *kgo.Client, kind int8, key string) (id int32) {
+	request := kmsg.NewPtrFindCoordinatorRequest()
+	request.CoordinatorType, request.CoordinatorKey = kind, key
+	check(t, await(t.Context(), "a coordinator", func() bool {
+		response, err := request.RequestWith(t.Context(), client)
+		if err != nil || response.ErrorCode != 0 {
+			return false
+		}
+		id = response.NodeID
+		return true
+	}))
+	return id
+}
+
+func (c *cluster) leaderOf(t *testing.T, topic string) (id int) {
+	check(t, await(t.Context(), "the metadata", func() bool {
+		metadata, err := c.admin.GetMetadata(&topic, false, 1000)
+		if err == nil {
+			id = int(metadata.Topics[topic].Partitions[0].Leader)
+		}
+		return err == nil
+	}))
+	return id
+}
+
+// createLedBy creates a topic of which the first broker leads every partition.
+func (c *cluster) createLedBy(t *testing.T, topic string, brokers ...int32) {
+	results := must(c.admin.CreateTopics(t.Context(), []kafka.TopicSpecification{
+		{Topic: topic, NumPartitions: Partitions, ReplicaAssignment: slices.Repeat([][]int32{brokers}, Partitions)},
+	}))(t)
+	if results[0].Error.Code() != kafka.ErrNoError {
+		t.Fatal(results[0].Error)
+	}
+}
+
+// Who asks decides where a partition ends: at its first open transaction, or after what is not yet replicated.
+const committedReader, debuggingReplica = -1, -2
+
+// endOffsets adds up the ends of a topic's partitions.
+func endOffsets(t *testing.T, leader *kgo.Broker, topic string, partitions, asker int32) (sum int64) {
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.ReplicaID, request.IsolationLevel, request.Topics = asker, 1, []kmsg.ListOffsetsRequestTopic{{Topic: topic}}
+	for partition := range partitions {
+		p := kmsg.NewListOffsetsRequestTopicPartition()
+		p.Partition, p.Timestamp = partition, -1
+		request.Topics[0].Partitions = append(request.Topics[0].Partitions, p)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	for _, p := range must(request.RequestWith(ctx, leader))(t).Topics[0].Partitions {
+		check(t, kerr.ErrorForCode(p.ErrorCode))
+		sum += p.Offset
+	}
+	return sum
+}
+
+// groupOffsets adds up what a group has committed.
+func groupOffsets(t *testing.T, client *kgo.Client, group string) (sum int64) {
+	request := kmsg.NewPtrOffsetFetchRequest()
+	request.Group = group
+	response := must(request.RequestWith(t.Context(), client))(t)
+	check(t, kerr.ErrorForCode(response.ErrorCode))
+	for _, topic := range response.Topics {
+		for _, p := range topic.Partitions {
+			sum += p.Offset
+		}
+	}
+	return sum
+}
