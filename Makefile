@@ -19,7 +19,7 @@ test: PARALLEL = 8
 integration-short: PARALLEL = 6
 LONG_TESTS := TooFewBrokersForTransactions|RaceFor10000Keys|KilledTwentyTimes|RaceFor100000IDs|ReplayOfAMillionRecords|TestSecurity/by_ID|AMinutesOutage|HalfAGibibyte
 
-.PHONY: help demo build dist test compat compat-release integration integration-short kafka compose-test chaos chaos-relay chaos-short soak lint tidy bench bench-window bench-release fuzz
+.PHONY: help demo build dist test compat compat-release integration integration-short kafka compose-test chaos chaos-relay chaos-torn chaos-short soak lint tidy bench bench-window bench-release fuzz
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
