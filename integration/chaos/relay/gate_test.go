@@ -18,11 +18,14 @@ type gate struct {
 	next atomic.Pointer[heldCommit]
 }
 
-type heldCommit struct{ arrived, release chan struct{} }
+type heldCommit struct {
+	arrived atomic.Bool
+	release chan struct{}
+}
 
 // hold stops the next EndTxn request.
 func (g *gate) hold() *heldCommit {
-	held := &heldCommit{make(chan struct{}), make(chan struct{})}
+	held := &heldCommit{release: make(chan struct{})}
 	g.next.Store(held)
 	return held
 }
@@ -59,7 +62,7 @@ func (g *gate) forward(client net.Conn, address string) {
 		}
 		if kmsg.Key(binary.BigEndian.Uint16(head[4:])) == kmsg.EndTxn {
 			if held := g.next.Swap(nil); held != nil {
-				close(held.arrived)
+				held.arrived.Store(true)
 				<-held.release
 			}
 		}

@@ -67,6 +67,10 @@ func testExactlyOnce(t *testing.T, r *run, dir, binary string) {
 			err = errors.New("the source had no duplicates, or no aborted records")
 		}
 		rows[i] = fmt.Sprintf("|%s|%d|%d|%d|%d|%d|%d|%d|", p.name, r.faultsOf(p), v.Records, p.load.aborted.Load(), v.IDs, v.Copies, v.Flaws[Lost], v.Flaws[Repeated])
+		if v.Flaws[Lost] > 0 {
+			// A copy that was seen and is gone points at a broker's replica, and one that never came at its transaction.
+			err = errors.Join(err, fmt.Errorf("the source has %d IDs, and the reader that followed the run saw %d", v.IDs, p.arrivals()))
+		}
 		if p.fleet.logged(tornWarning) {
 			err = errors.Join(err, errors.New("a replica reports a torn transaction"))
 		}

@@ -99,9 +99,11 @@ func crashInCommit(t *testing.T, c *cluster, g *gate, name, dir, binary string) 
 	check(t, errors.Join(x.fleet.join(), x.catchUp(ctx), c.awaitInSync(ctx)))
 	x.replica = x.fleet.replicas[0]
 
+	// The next commit must be of new events.
+	check(t, x.fleet.await(ctx, "the last duplicates", func() bool { return groupOffsets(t, client, name) == int64(x.load.serials.Load()) }))
 	commit := g.hold()
 	x.load.send(ctx, 500)
-	<-commit.arrived
+	check(t, x.fleet.await(ctx, "a commit", commit.arrived.Load))
 	x.before = x.progress()
 	logEnd := func() int64 { return endOffsets(t, client.Broker(int(id)), transactionLog, 1, debuggingReplica) }
 	before := logEnd()
@@ -132,22 +134,21 @@ func (x *crash) restartDeposed() error {
 }
 
 // resume starts the replica again, with its folder, and judges the target.
-func (x *crash) resume() (Verdict, error) {
+func (x *crash) resume() Verdict {
 	ctx := x.t.Context()
 	check(x.t, errors.Join(x.cluster.awaitInSync(ctx), x.fleet.start(x.replica), x.finish(ctx)))
-	return x.judge(ctx)
+	return must(x.judge(ctx))(x.t)
 }
 
 func (x *crash) expectWhole() {
-	v, err := x.resume()
-	check(x.t, errors.Join(err, v.Err()))
+	check(x.t, x.resume().Err())
 	if x.fleet.logged(tornWarning) {
 		x.t.Error("the relay reports a torn transaction")
 	}
 }
 
 func (x *crash) expectTorn() {
-	if v, _ := x.resume(); v.Flaws[Lost] == 0 || !x.fleet.logged(tornWarning) {
+	if v := x.resume(); v.Flaws[Lost] == 0 || !x.fleet.logged(tornWarning) {
 		x.t.Errorf("want a loss and a warning, got %v; see %s.log", v.Flaws, x.replica.folder)
 	}
 }

@@ -154,7 +154,7 @@ func (t *term) findStarts(ctx context.Context) (map[int32]start, error) {
 			t.log.Warn().Str("topic", t.input).Int32("partition", partition).Msg(from.warning)
 		}
 		if t.dedupes {
-			t.shards[partition].commits.noteOffset(commits[partition].metadata)
+			t.shards[partition].commits.noteOffset(commits[partition].metadata, origin)
 		}
 		starts[partition] = from
 	}

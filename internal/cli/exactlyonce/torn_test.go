@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seenlog/seenlog/internal/commitmeta"
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 )
 
@@ -25,24 +26,30 @@ func TestAStopWaitsForACommitThatWasSent(t *testing.T) {
 		j.cluster.KeepControl()
 		response := request.ResponseKind().(*kmsg.EndTxnResponse)
 		response.ErrorCode = kerr.CoordinatorLoadInProgress.Code
-		return response, nil, time.Since(stopped()) < drainTimeout+time.Second/2
+		return response, nil, time.Since(stopped()) < drainTimeout+time.Second
 	})
 	j.write(0, "a")
-	<-relay.done
+	select {
+	case <-relay.done:
+	case <-time.After(drainTimeout + faketest.Patience):
+		t.Fatal("the relay does not stop")
+	}
 	j.must(relay.err)
 	j.expect("a")
 }
 
-func TestOnlyACommitThatGotNoAnswerIsInDoubt(t *testing.T) {
+func TestWhichFailedCommitsAreInDoubt(t *testing.T) {
 	t.Parallel()
 	cut, refused := errors.New("cut"), kerr.ProducerFenced
 	for name, c := range map[string]struct {
 		answers []error
 		want    int64
 	}{
-		"refused":               {[]error{refused}, 0},
-		"cut, and then done":    {[]error{cut}, 0},
-		"cut, and then refused": {[]error{cut, refused}, 1},
+		"refused":                          {[]error{refused}, 0},
+		"cut, and then done":               {[]error{cut}, 0},
+		"cut, and then refused":            {[]error{cut, refused}, 1},
+		"not replicated, and then refused": {[]error{kerr.CoordinatorNotAvailable, refused}, 1},
+		"with an unknown outcome":          {[]error{kerr.UnknownServerError}, 1},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -50,11 +57,12 @@ func TestOnlyACommitThatGotNoAnswerIsInDoubt(t *testing.T) {
 			relay := j.start(j.config())
 			for _, answer := range c.answers {
 				j.cluster.ControlKey(kmsg.EndTxn.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
-					if errors.Is(answer, cut) {
-						return nil, cut, true
+					code, answered := errors.AsType[*kerr.Error](answer)
+					if !answered {
+						return nil, answer, true
 					}
 					response := request.ResponseKind().(*kmsg.EndTxnResponse)
-					response.ErrorCode = refused.Code
+					response.ErrorCode = code.Code
 					return response, nil, true
 				})
 			}
@@ -131,6 +139,42 @@ func TestATornTransactionIsReportedFromTheRelaysOwnTopics(t *testing.T) {
 	}
 }
 
+func TestATearFromTheGroupsOffsetIsReported(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 1, kfake.NumBrokers(1))
+	cfg := j.config()
+	relay := j.start(cfg)
+	j.write(0, "?x") // so the changelog has no marker of this transaction
+	j.expect("?x")
+	relay.stop()
+	tx, ok := commitmeta.ParseTransaction(j.committed("g", "in", 0).metadata)
+	if !ok {
+		t.Fatal("the offset does not name its transaction")
+	}
+	j.mark("ids", marker{producer{tx.ProducerID, tx.Epoch + 1}, false})
+	relay = j.start(cfg)
+	relay.await(StateRunning)
+	if got := relay.Stats().DoubtfulCommits; got != 1 {
+		t.Errorf("%d commits are in doubt, want 1", got)
+	}
+}
+
+func TestATearIsReportedThoughATermEndsBetweenItsMarkers(t *testing.T) {
+	t.Parallel()
+	j := newJob(t, 1, kfake.NumBrokers(1))
+	cfg := j.config()
+	cfg.ByID = true
+	relay := j.start(cfg)
+	j.mark("ids"+RouteSuffix, marker{producer{7, 3}, true})
+	j.write(0, "a")
+	j.expect("a")
+	j.cluster.Fault(on(kmsg.Produce, "out", kerr.UnknownServerError))
+	j.write(0, "b")
+	j.expect("a b")
+	j.mark("ids"+RouteSuffix, marker{producer{7, 3}, false})
+	faketest.Eventually(t, "the doubt", func() bool { return relay.Stats().DoubtfulCommits == 1 })
+}
+
 func TestWhichMarkersContradictEachOther(t *testing.T) {
 	t.Parallel()
 	commit := func(id int64, epoch int16) marker { return marker{producer{id, epoch}, true} }
@@ -150,7 +194,8 @@ func TestWhichMarkersContradictEachOther(t *testing.T) {
 		"aborted after the offset": {[]marker{commit(8, 5), abort(8, 6)}, 0},
 	} {
 		commits, got := commitsSeen{latest: map[int64]int16{}}, 0
-		commits.noteOffset(new("seenlog topic=t transaction=8/4"))
+		commits.noteOffset(new("seenlog topic=t transaction=8/4"), commitmeta.Origin{TopicID: "t"})
+		commits.noteOffset(new("seenlog topic=mirrored transaction=1/5"), commitmeta.Origin{TopicID: "t"})
 		for _, m := range c.markers {
 			key := []byte{0, 0, 0, 0}
 			if m.commit {

@@ -14,12 +14,13 @@ import (
 type window struct {
 	folder *diskwindow.Folder
 
-	mu   sync.Mutex
-	open map[int32]*diskwindow.Shard
+	mu      sync.Mutex
+	open    map[int32]*diskwindow.Shard
+	commits map[int32]*commitsSeen
 }
 
 func newWindow(folder *diskwindow.Folder) *window {
-	return &window{folder: folder, open: map[int32]*diskwindow.Shard{}}
+	return &window{folder: folder, open: map[int32]*diskwindow.Shard{}, commits: map[int32]*commitsSeen{}}
 }
 
 // begin returns a term's shards, with nothing in flight. The others stay on disk in case they come back.
@@ -36,9 +37,9 @@ func (w *window) begin(partitions []int32) (map[int32]*shard, error) {
 			if err != nil {
 				return nil, finalError{err}
 			}
-			w.open[partition] = disk
+			w.open[partition], w.commits[partition] = disk, &commitsSeen{latest: map[int64]int16{}}
 		}
-		shards[partition] = &shard{disk: w.open[partition], commits: commitsSeen{latest: map[int64]int16{}}, inFlight: map[diskwindow.Fingerprint]struct{}{}}
+		shards[partition] = &shard{disk: w.open[partition], commits: w.commits[partition], inFlight: map[diskwindow.Fingerprint]struct{}{}}
 	}
 	return shards, nil
 }
@@ -50,6 +51,7 @@ func (w *window) keepOnly(partitions []int32) (err error) {
 		if !slices.Contains(partitions, partition) {
 			err = errors.Join(err, disk.Close())
 			delete(w.open, partition)
+			delete(w.commits, partition)
 		}
 	}
 	return err
@@ -70,7 +72,7 @@ func (w *window) expire(now time.Time) error {
 type shard struct {
 	disk    *diskwindow.Shard
 	damaged atomic.Bool
-	commits commitsSeen // for the restore, and after that for the reading
+	commits *commitsSeen // for the restore, and after that for the reading
 
 	mu       sync.Mutex // an ID is on disk before it leaves inFlight, and admit looks at both at once
 	inFlight map[diskwindow.Fingerprint]struct{}

@@ -30,6 +30,7 @@ type writer struct {
 	unflushed int    // bytes, counted only while batching is careful
 	storing   errgroup.Group
 	strays    strays
+	ends      endsSent
 	ending    sync.Mutex // held during a commit, which keeps the client alive
 }
 
@@ -54,7 +55,7 @@ func (t *term) newWriter(ctx, stop context.Context) (*writer, error) {
 		hangUp()
 	})
 	w.client, err = t.relay.cfg.Clients.Open(append(options,
-		kgo.WithContext(alive), kgo.WithHooks(&w.strays), kgo.MaxVersions(versions), kgo.MetadataMaxAge(t.relay.cfg.Tuning.MetadataPeriod),
+		kgo.WithContext(alive), kgo.WithHooks(&w.strays, &w.ends), kgo.MaxVersions(versions), kgo.MetadataMaxAge(t.relay.cfg.Tuning.MetadataPeriod),
 		kgo.TransactionalID(w.id), kgo.TransactionTimeout(t.relay.cfg.Tuning.Transaction), kgo.ConcurrentTransactionsBackoff(5*time.Millisecond),
 	)...)
 	if err != nil {
@@ -67,20 +68,14 @@ func (t *term) newWriter(ctx, stop context.Context) (*writer, error) {
 	return w, nil
 }
 
-// strays counts the requests of commits that got no answer. The client sends each again, but the first may
+// strays notes a request of a commit that got no answer. The client sends it again, but the first may
 // yet arrive. Before KIP-890 it would then count for the next transaction, unless the epoch has changed.
-type strays struct{ commits, offsets atomic.Int64 }
-
-func (s *strays) any() bool { return s.commits.Load()+s.offsets.Load() > 0 }
+type strays struct{ atomic.Bool }
 
 // OnBrokerE2E is franz-go's hook.
 func (s *strays) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, trip kgo.BrokerE2E) {
-	switch {
-	case trip.Err() == nil:
-	case key == kmsg.EndTxn.Int16():
-		s.commits.Add(1)
-	case key == kmsg.TxnOffsetCommit.Int16():
-		s.offsets.Add(1)
+	if trip.Err() != nil && (key == kmsg.EndTxn.Int16() || key == kmsg.TxnOffsetCommit.Int16()) {
+		s.Store(true)
 	}
 }
 
