@@ -123,7 +123,7 @@ func (w *writer) commitOffsets(ctx context.Context, tx *transaction) error {
 	request.Group, request.Generation, request.MemberID, request.InstanceID = w.group, w.generation, w.memberID, &w.relay.instance
 	request.Topics = []kmsg.TxnOffsetCommitRequestTopic{{Topic: w.input}}
 	var name string
-	if w.implicit { // so each transaction has an epoch of its own
+	if w.implicit {
 		name = commitmeta.Transaction{ProducerID: tx.producer.id, Epoch: tx.producer.epoch}.Field()
 	}
 	for partition, next := range tx.offsets {

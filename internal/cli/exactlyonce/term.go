@@ -37,6 +37,8 @@ type term struct {
 	reader *kgo.Client
 	shards map[int32]*shard // none if the stage only routes
 	starts map[int32]start
+	// implicit is for KIP-890: offsets join a transaction without AddOffsetsToTxn, and each has an epoch of its own.
+	implicit bool
 
 	mu        sync.Mutex
 	passed    map[int32]kgo.EpochOffset // the offsets committed since the last trim

@@ -61,8 +61,8 @@ func (e *endsSent) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ ti
 
 // checkMarker takes a transaction's marker from one of the relay's own topics.
 func (t *term) checkMarker(marker *kgo.Record) {
-	if t.shards[marker.Partition].commits.contradictedBy(marker) {
-		// These two meet only since KIP-890, under which a marker has the epoch after that of its records.
+	if t.implicit && t.shards[marker.Partition].commits.contradictedBy(marker) {
+		// A marker has the epoch after that of its records.
 		t.doubt(producer{marker.ProducerID, marker.ProducerEpoch - 1}, "Kafka both committed and aborted the transaction that ended at "+
 			marker.Timestamp.UTC().Format(time.RFC3339)+", as it can when a broker crashes and comes straight back")
 	}
@@ -94,11 +94,15 @@ func (c *commitsSeen) noteOffset(metadata *string, now commitmeta.Origin) {
 // contradictedBy reports, once, an abort in the epoch of a commit. The relay aborts only by taking a new epoch.
 func (c *commitsSeen) contradictedBy(marker *kgo.Record) bool {
 	var key kmsg.ControlRecordKey
-	if key.ReadFrom(marker.Key) != nil {
+	var sender kmsg.EndTxnMarker
+	if key.ReadFrom(marker.Key) != nil || sender.ReadFrom(marker.Value) != nil {
 		return false
 	}
 	if key.Type == kmsg.ControlRecordKeyTypeCommit {
 		c.latest[marker.ProducerID] = marker.ProducerEpoch
+		return false
+	}
+	if sender.CoordinatorEpoch == 0 { // only a successor tears. The embedded broker has none, and numbers its markers otherwise
 		return false
 	}
 	epoch, committed := c.latest[marker.ProducerID]

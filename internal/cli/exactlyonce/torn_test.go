@@ -102,7 +102,7 @@ func (j *job) mark(topic string, markers ...marker) {
 	for _, m := range markers {
 		request := kmsg.NewPtrWriteTxnMarkersRequest()
 		request.Markers = []kmsg.WriteTxnMarkersRequestMarker{{
-			ProducerID: m.id, ProducerEpoch: m.epoch, Committed: m.commit,
+			ProducerID: m.id, ProducerEpoch: m.epoch, Committed: m.commit, CoordinatorEpoch: 1,
 			Topics: []kmsg.WriteTxnMarkersRequestMarkerTopic{{Topic: topic, Partitions: []int32{0}}},
 		}}
 		response, err := request.RequestWith(j.t.Context(), j.client)
@@ -171,6 +171,9 @@ func TestATearIsReportedThoughATermEndsBetweenItsMarkers(t *testing.T) {
 	j.cluster.Fault(on(kmsg.Produce, "out", kerr.UnknownServerError))
 	j.write(0, "b")
 	j.expect("a b")
+	if stats := relay.Stats(); stats.Faults == 0 || stats.DoubtfulCommits > 0 {
+		t.Fatalf("want a fault and no doubt, got %+v", stats)
+	}
 	j.mark("ids"+RouteSuffix, marker{producer{7, 3}, false})
 	faketest.Eventually(t, "the doubt", func() bool { return relay.Stats().DoubtfulCommits == 1 })
 }
@@ -201,7 +204,7 @@ func TestWhichMarkersContradictEachOther(t *testing.T) {
 			if m.commit {
 				key[3] = 1
 			}
-			if commits.contradictedBy(&kgo.Record{Key: key, ProducerID: m.id, ProducerEpoch: m.epoch}) {
+			if commits.contradictedBy(&kgo.Record{Key: key, Value: (&kmsg.EndTxnMarker{CoordinatorEpoch: 1}).AppendTo(nil), ProducerID: m.id, ProducerEpoch: m.epoch}) {
 				got++
 			}
 		}

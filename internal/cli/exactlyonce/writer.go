@@ -25,7 +25,6 @@ type writer struct {
 	*term
 	client    *kgo.Client
 	id        string // transactional
-	implicit  bool   // offsets join a transaction without AddOffsetsToTxn
 	open      bool   // a transaction may be
 	unflushed int    // bytes, counted only while batching is careful
 	storing   errgroup.Group
@@ -43,7 +42,8 @@ func (t *term) newWriter(ctx, stop context.Context) (*writer, error) {
 		return nil, err
 	}
 	version, _ := versions.LookupMaxKeyVersion(kmsg.TxnOffsetCommit.Int16())
-	w := &writer{term: t, id: transactionalID(t.group, t.relay.instance), implicit: version >= implicitCommit}
+	t.implicit = version >= implicitCommit
+	w := &writer{term: t, id: transactionalID(t.group, t.relay.instance)}
 	options, err := t.batching.options(t.layout, t.relay.cfg.Tuning.Compression)
 	if err != nil {
 		return nil, err
