@@ -3,15 +3,14 @@
 package chaos
 
 import (
-	"bufio"
 	"encoding/binary"
 	"errors"
-	"io"
 	"net"
-	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/seenlog/seenlog/integration/testbed"
 )
 
 // harm is what the network does to one client's traffic.
@@ -50,20 +49,11 @@ func newNetwork() *network {
 
 // proxy starts a proxy for a broker, and returns its address.
 func (n *network) proxy(_ int, broker string) (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := testbed.StartProxy(broker, n.connected)
 	if err != nil {
 		return "", err
 	}
 	n.listeners = append(n.listeners, listener)
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go n.serve(client, broker)
-		}
-	}()
 	return listener.Addr().String(), nil
 }
 
@@ -126,58 +116,27 @@ type request struct {
 	key    kmsg.Key
 }
 
-func (n *network) serve(client net.Conn, brokerAddr string) {
-	defer client.Close()
-	broker, err := net.Dial("tcp", brokerAddr)
-	if err != nil {
-		return
-	}
-	defer broker.Close()
-
+func (n *network) connected() (admitRequest, admitReply testbed.Admit) {
 	// A broker answers each request, in order.
 	var unanswered struct {
 		sync.Mutex
 		requests []request
 	}
-	go func() {
-		defer broker.Close()
-		relay(client, broker, func(frame []byte) bool {
-			r, err := parseRequest(frame)
-			unanswered.Lock()
-			unanswered.requests = append(unanswered.requests, r)
-			unanswered.Unlock()
-			return err == nil && n.admit(r, false)
-		})
-	}()
-	relay(broker, client, func([]byte) bool {
+	admitRequest = func(frame []byte) bool {
+		r, err := parseRequest(frame)
+		unanswered.Lock()
+		unanswered.requests = append(unanswered.requests, r)
+		unanswered.Unlock()
+		return err == nil && n.admit(r, false)
+	}
+	admitReply = func([]byte) bool {
 		unanswered.Lock()
 		r := unanswered.requests[0]
 		unanswered.requests = unanswered.requests[1:]
 		unanswered.Unlock()
 		return n.admit(r, true)
-	})
-}
-
-const sizePrefix = 4
-
-// relay copies frames until one may not pass, or either side fails.
-func relay(from io.Reader, to io.Writer, admit func(frame []byte) bool) {
-	source := bufio.NewReaderSize(from, 64<<10)
-	var frame []byte
-	for {
-		prefix, err := source.Peek(sizePrefix)
-		if err != nil {
-			return
-		}
-		size := sizePrefix + int(binary.BigEndian.Uint32(prefix))
-		frame = slices.Grow(frame[:0], size)[:size]
-		if _, err := io.ReadFull(source, frame); err != nil || !admit(frame[sizePrefix:]) {
-			return
-		}
-		if _, err := to.Write(frame); err != nil {
-			return
-		}
 	}
+	return admitRequest, admitReply
 }
 
 func parseRequest(frame []byte) (request, error) {

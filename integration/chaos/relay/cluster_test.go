@@ -63,7 +63,7 @@ func brokerFaults() []brokerFault {
 	return []brokerFault{
 		// One that comes back sooner makes Kafka itself tear transactions, as TestACoordinatorCrashesInACommit shows.
 		{"Kill a broker", func(ctx context.Context, c *cluster, node *testbed.Node, _ *rand.Rand) error {
-			return errors.Join(node.Kill(), c.awaitDeposed(ctx, node), node.Restart(ctx))
+			return errors.Join(node.Kill(), c.restartDeposed(ctx, node))
 		}},
 		{"Freeze a broker until it is deposed", func(ctx context.Context, _ *cluster, node *testbed.Node, dice *rand.Rand) error {
 			err := node.Freeze()
@@ -81,17 +81,18 @@ func (c *cluster) awaitInSync(ctx context.Context) error {
 	return await(ctx, "the brokers to catch up", c.inSync)
 }
 
-// awaitDeposed waits until the others have taken over from a dead broker.
-func (c *cluster) awaitDeposed(ctx context.Context, node *testbed.Node) error {
-	return await(ctx, "a dead broker's session to end", func() bool {
+// restartDeposed starts a dead broker once the others have taken over from it.
+func (c *cluster) restartDeposed(ctx context.Context, node *testbed.Node) error {
+	err := await(ctx, "a dead broker's session to end", func() bool {
 		metadata, err := c.admin.GetMetadata(nil, true, 1000)
 		return err == nil && !slices.ContainsFunc(metadata.Brokers, func(b kafka.BrokerMetadata) bool { return int(b.ID) == node.ID() })
 	})
+	return errors.Join(err, node.Restart(ctx))
 }
 
 func await(ctx context.Context, what string, done func() bool) error {
 	for deadline := time.Now().Add(patience); !done(); {
-		if time.Now().After(deadline) || !pause.For(ctx, 2*beat) {
+		if time.Now().After(deadline) || !pause.For(ctx, beat) {
 			return errors.New("gave up waiting for " + what)
 		}
 	}

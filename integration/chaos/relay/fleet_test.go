@@ -4,6 +4,7 @@ package relay
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/integration/testbed"
-	"github.com/seenlog/seenlog/internal/pause"
 )
 
 // patience bounds each wait. Only a relay that is stuck should need it.
@@ -151,17 +151,14 @@ func (f *fleet) logged(text string) bool {
 
 // await fails as soon as a replica stops on its own.
 func (f *fleet) await(ctx context.Context, what string, done func() bool) error {
-	for deadline := time.Now().Add(patience); ; {
+	var stopped error
+	err := await(ctx, what, func() bool {
 		for _, r := range f.replicas {
-			if err := r.alive(); err != nil {
-				return err
+			if stopped = r.alive(); stopped != nil {
+				return true
 			}
 		}
-		if done() {
-			return nil
-		}
-		if time.Now().After(deadline) || !pause.For(ctx, beat) {
-			return fmt.Errorf("gave up waiting for %s", what)
-		}
-	}
+		return done()
+	})
+	return cmp.Or(stopped, err)
 }

@@ -4,12 +4,12 @@ package relay
 
 import (
 	"encoding/binary"
-	"io"
-	"net"
 	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/seenlog/seenlog/integration/testbed"
 )
 
 // A gate stands between the clients and the brokers, and can hold back a commit.
@@ -32,45 +32,22 @@ func (g *gate) hold() *heldCommit {
 
 // advertise is for [testbed.Options].
 func (g *gate) advertise(_ int, broker string) (string, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, err := testbed.StartProxy(broker, func() (request, reply testbed.Admit) {
+		return g.admit, func([]byte) bool { return true }
+	})
 	if err != nil {
 		return "", err
 	}
 	g.t.Cleanup(func() { listener.Close() })
-	go func() {
-		for client, err := listener.Accept(); err == nil; client, err = listener.Accept() {
-			go g.forward(client, broker)
-		}
-	}()
 	return listener.Addr().String(), nil
 }
 
-func (g *gate) forward(client net.Conn, address string) {
-	defer client.Close()
-	broker, err := net.Dial("tcp", address)
-	if err != nil {
-		return
-	}
-	defer broker.Close()
-	go func() {
-		defer client.Close()
-		_, _ = io.Copy(client, broker)
-	}()
-	for head := make([]byte, 6); ; { // a request's length, and its key
-		if _, err := io.ReadFull(client, head); err != nil {
-			return
-		}
-		if kmsg.Key(binary.BigEndian.Uint16(head[4:])) == kmsg.EndTxn {
-			if held := g.next.Swap(nil); held != nil {
-				held.arrived.Store(true)
-				<-held.release
-			}
-		}
-		if _, err := broker.Write(head); err != nil {
-			return
-		}
-		if _, err := io.CopyN(broker, client, int64(binary.BigEndian.Uint32(head))-2); err != nil {
-			return
+func (g *gate) admit(request []byte) bool {
+	if kmsg.Key(binary.BigEndian.Uint16(request)) == kmsg.EndTxn {
+		if held := g.next.Swap(nil); held != nil {
+			held.arrived.Store(true)
+			<-held.release
 		}
 	}
+	return true
 }

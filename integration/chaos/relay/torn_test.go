@@ -54,7 +54,7 @@ func TestACoordinatorCrashesInACommit(t *testing.T) {
 	})
 	t.Run("a dead replica loses nothing if the broker waits out its session", func(t *testing.T) {
 		x := crashInCommit(t, c, g, "waited", dir, binary)
-		check(t, errors.Join(x.replica.kill(), x.restartDeposed()))
+		check(t, errors.Join(x.replica.kill(), c.restartDeposed(t.Context(), x.coordinator)))
 		x.expectWhole()
 	})
 }
@@ -126,11 +126,7 @@ func (x *crash) restartAtOnce() {
 	}
 	check(x.t, x.coordinator.Kill())
 	<-restarted
-	check(x.t, x.restartDeposed())
-}
-
-func (x *crash) restartDeposed() error {
-	return errors.Join(x.cluster.awaitDeposed(x.t.Context(), x.coordinator), x.coordinator.Restart(x.t.Context()))
+	check(x.t, x.cluster.restartDeposed(x.t.Context(), x.coordinator))
 }
 
 // resume starts the replica again, with its folder, and judges the target.
