@@ -43,6 +43,16 @@ func Parse(text *string) Metadata {
 	return m
 }
 
+// fieldOf returns the value that follows an appended field's name, or "" if there is none or the text is not ours.
+func fieldOf(text *string, name string) string {
+	if text == nil || !strings.HasPrefix(*text, prefix) {
+		return ""
+	}
+	_, value, _ := strings.Cut(*text, name)
+	value, _, _ = strings.Cut(value, " ")
+	return value
+}
+
 // AppliesTo reports whether an offset that was committed for o is a position in the topic now.
 //
 // MirrorMaker copies a commit's metadata to the other cluster, where the topic has another ID, and

@@ -72,12 +72,8 @@ func deflate(data []byte) []byte {
 // ParseFinished returns the set in the metadata of a commit at that offset. It is empty if the
 // field is missing or damaged, or was written for another offset.
 func ParseFinished(text *string, committed int64) Finished {
-	if text == nil || !strings.HasPrefix(*text, prefix) || committed < 0 {
-		return nil
-	}
-	_, field, _ := strings.Cut(*text, finishedField)
-	field, _, _ = strings.Cut(field, " ")
-	if field == "" {
+	field := fieldOf(text, finishedField)
+	if field == "" || committed < 0 {
 		return nil
 	}
 	runs, err := io.ReadAll(io.LimitReader(flate.NewReader(base64.NewDecoder(base64.RawURLEncoding, strings.NewReader(field))), longestRuns))

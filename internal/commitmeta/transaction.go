@@ -1,9 +1,6 @@
 package commitmeta
 
-import (
-	"fmt"
-	"strings"
-)
+import "fmt"
 
 // Transaction names the one in which an offset was committed. Only where each has an epoch of its own is that unique.
 type Transaction struct {
@@ -20,10 +17,6 @@ func (t Transaction) Field() string {
 
 // ParseTransaction reports false if the field is missing or damaged.
 func ParseTransaction(text *string) (t Transaction, ok bool) {
-	if text == nil || !strings.HasPrefix(*text, prefix) {
-		return t, false
-	}
-	_, field, _ := strings.Cut(*text, transactionField)
-	_, err := fmt.Sscanf(field, "%d/%d", &t.ProducerID, &t.Epoch)
+	_, err := fmt.Sscanf(fieldOf(text, transactionField), "%d/%d", &t.ProducerID, &t.Epoch)
 	return t, err == nil
 }
