@@ -14,13 +14,18 @@ import (
 type window struct {
 	folder *diskwindow.Folder
 
-	mu      sync.Mutex
-	open    map[int32]*diskwindow.Shard
-	commits map[int32]*commitsSeen
+	mu   sync.Mutex
+	open map[int32]*openShard
+}
+
+// openShard is what of a shard outlasts a term.
+type openShard struct {
+	disk    *diskwindow.Shard
+	commits commitsSeen // for the restore, and after that for the reading
 }
 
 func newWindow(folder *diskwindow.Folder) *window {
-	return &window{folder: folder, open: map[int32]*diskwindow.Shard{}, commits: map[int32]*commitsSeen{}}
+	return &window{folder: folder, open: map[int32]*openShard{}}
 }
 
 // begin returns a term's shards, with nothing in flight. The others stay on disk in case they come back.
@@ -37,9 +42,9 @@ func (w *window) begin(partitions []int32) (map[int32]*shard, error) {
 			if err != nil {
 				return nil, finalError{err}
 			}
-			w.open[partition], w.commits[partition] = disk, &commitsSeen{latest: map[int64]int16{}}
+			w.open[partition] = &openShard{disk: disk, commits: commitsSeen{latest: map[int64]int16{}}}
 		}
-		shards[partition] = &shard{disk: w.open[partition], commits: w.commits[partition], inFlight: map[diskwindow.Fingerprint]struct{}{}}
+		shards[partition] = &shard{openShard: w.open[partition], inFlight: map[diskwindow.Fingerprint]struct{}{}}
 	}
 	return shards, nil
 }
@@ -47,11 +52,10 @@ func (w *window) begin(partitions []int32) (map[int32]*shard, error) {
 func (w *window) keepOnly(partitions []int32) (err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for partition, disk := range w.open {
+	for partition, s := range w.open {
 		if !slices.Contains(partitions, partition) {
-			err = errors.Join(err, disk.Close())
+			err = errors.Join(err, s.disk.Close())
 			delete(w.open, partition)
-			delete(w.commits, partition)
 		}
 	}
 	return err
@@ -60,8 +64,8 @@ func (w *window) keepOnly(partitions []int32) (err error) {
 func (w *window) expire(now time.Time) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, disk := range w.open {
-		if err := disk.Expire(now); err != nil && !errors.Is(err, diskwindow.ErrDamaged) { // the term that uses it mends that
+	for _, s := range w.open {
+		if err := s.disk.Expire(now); err != nil && !errors.Is(err, diskwindow.ErrDamaged) { // the term that uses it mends that
 			return err
 		}
 	}
@@ -70,9 +74,8 @@ func (w *window) expire(now time.Time) error {
 
 // shard is the IDs of one partition in one term: those on disk, and those that wait for a commit.
 type shard struct {
-	disk    *diskwindow.Shard
+	*openShard
 	damaged atomic.Bool
-	commits *commitsSeen // for the restore, and after that for the reading
 
 	mu       sync.Mutex // an ID is on disk before it leaves inFlight, and admit looks at both at once
 	inFlight map[diskwindow.Fingerprint]struct{}
