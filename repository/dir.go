@@ -28,7 +28,7 @@ const (
 // It takes saving before it does, and a reader waits for that lock, so the disk has all that
 // was applied before the reader's watch began.
 type stateDir struct {
-	folder *store.Folder
+	store *store.Store
 	// damage is signalled by a call that has met some.
 	damage chan struct{}
 
@@ -45,19 +45,19 @@ type stateDir struct {
 
 // openDir locks the directory, and returns the hasher by which it holds its IDs.
 func openDir(cfg Config) (*stateDir, window.Hasher, error) {
-	folder, err := store.Open(store.Config{
+	opened, err := store.Open(store.Config{
 		Dir: cfg.Dir, Tag: "state topic " + cfg.Topic, TTL: cmp.Or(cfg.TTL, forever), Logger: cfg.Logger, FS: cfg.fs,
 	})
 	if err != nil {
 		return nil, window.Hasher{}, err
 	}
-	d := &stateDir{folder: folder, damage: make(chan struct{}, 1)}
+	d := &stateDir{store: opened, damage: make(chan struct{}, 1)}
 	var saved protocol.Checkpoint
-	if d.shard, err = folder.Shard(0); err == nil {
+	if d.shard, err = opened.Shard(0); err == nil {
 		err = d.shard.State(&saved)
 	}
 	if err != nil {
-		return nil, window.Hasher{}, errors.Join(fmt.Errorf("state directory %q: %w", cfg.Dir, err), folder.Close())
+		return nil, window.Hasher{}, errors.Join(fmt.Errorf("state directory %q: %w", cfg.Dir, err), opened.Close())
 	}
 	var seed [window.SeedSize]byte
 	if copy(seed[:], saved.Seed) < len(seed) {
@@ -70,7 +70,7 @@ func (d *stateDir) close() error {
 	if d == nil {
 		return nil
 	}
-	return d.folder.Close()
+	return d.store.Close()
 }
 
 // current returns the shard once it has all the changes that the core has handed out.
@@ -93,7 +93,7 @@ func (d *stateDir) reopen(now time.Time) error {
 		return nil
 	}
 	_ = d.shard.Close() // its error is that failure
-	shard, err := d.folder.Shard(0)
+	shard, err := d.store.Shard(0)
 	if err != nil {
 		return err
 	}
@@ -157,7 +157,7 @@ func (r *Repository) dirFailure(err error) error {
 // resume has a replay go on from what the directory holds, if that can be trusted. Otherwise it empties the directory.
 func (r *Repository) resume(log stateLog, plan *protocol.ReplayPlan, since time.Time) error {
 	d := r.dir
-	d.folder.SetTTL(r.cfg.lifetime(log.Settings()))
+	d.store.SetTTL(r.cfg.lifetime(log.Settings()))
 	var saved protocol.Checkpoint
 	if err := d.reopen(time.Now().Add(r.skew - maxSkew)); err != nil {
 		return r.dirFailure(err)
@@ -192,7 +192,7 @@ func (r *Repository) held() (held record.Held) {
 	if r.dir == nil {
 		return held
 	}
-	stats := r.dir.folder.Stats()
+	stats := r.dir.store.Stats()
 	held.IDs, held.Bytes = stats.IDs, stats.Bytes
 	if !stats.Oldest.IsZero() {
 		r.mu.Lock()
@@ -234,7 +234,7 @@ func (r *Repository) tendDir(ctx context.Context, log stateLog) error {
 		r.mu.Lock()
 		now, idle := r.core.ExpiryTime(), r.drained()
 		r.unlock()
-		r.dir.folder.SetTTL(r.cfg.lifetime(log.Settings()))
+		r.dir.store.SetTTL(r.cfg.lifetime(log.Settings()))
 		if err := r.dir.shard.Expire(now); err != nil && (idle || errors.Is(err, store.ErrDamaged)) {
 			return r.dirFailure(err)
 		}

@@ -24,7 +24,7 @@ type Route struct {
 
 // Shard says which of so many shards has the ID.
 func (r Route) Shard(shards int32) int32 {
-	// The folder spreads a shard's IDs by all the other bytes.
+	// The store spreads a shard's IDs by all the other bytes.
 	return int32(binary.BigEndian.Uint32(r.Fingerprint[4:]) % uint32(shards))
 }
 

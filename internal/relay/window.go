@@ -13,8 +13,8 @@ import (
 
 // windows is the state directory.
 type windows struct {
-	folder *store.Folder
-	ttl    time.Duration
+	store *store.Store
+	ttl   time.Duration
 
 	mu      sync.Mutex
 	sweptAt time.Time
@@ -30,15 +30,15 @@ func openWindows(r *Relay) (*windows, error) {
 		cfg.FormerTags = append(cfg.FormerTags, fmt.Sprintf("cluster %s, changelog %s (%s), ID shards %d", r.cluster, claims.Name, claims.ID, shards))
 	}
 	if cfg.Dir != "" {
-		folder, err := store.Open(cfg)
-		return &windows{folder: folder, ttl: cfg.TTL}, err
+		opened, err := store.Open(cfg)
+		return &windows{store: opened, ttl: cfg.TTL}, err
 	}
 	dirs, err := machine.StateDirs(claims.Name, cfg.Tag)
 	for _, cfg.Dir = range dirs {
-		var folder *store.Folder
-		if folder, err = store.Open(cfg); err == nil {
+		var opened *store.Store
+		if opened, err = store.Open(cfg); err == nil {
 			r.cfg.Logger.Info().Str("dir", cfg.Dir).Msg("using the default state directory")
-			return &windows{folder: folder, ttl: cfg.TTL}, nil
+			return &windows{store: opened, ttl: cfg.TTL}, nil
 		}
 		if !errors.Is(err, store.ErrInUse) {
 			break
@@ -47,14 +47,14 @@ func openWindows(r *Relay) (*windows, error) {
 	return nil, fmt.Errorf("%w; name a directory with --state-dir (StateDir)", err)
 }
 
-func (w *windows) id() string { return w.folder.ID() }
+func (w *windows) id() string { return w.store.ID() }
 
-func (w *windows) stats() store.Stats { return w.folder.Stats() }
+func (w *windows) stats() store.Stats { return w.store.Stats() }
 
-func (w *windows) close() error { return w.folder.Close() }
+func (w *windows) close() error { return w.store.Close() }
 
 func (w *windows) open(number int32) (*window, error) {
-	disk, err := w.folder.Shard(number)
+	disk, err := w.store.Shard(number)
 	if err != nil {
 		return nil, diskFault(err)
 	}
@@ -70,7 +70,7 @@ func (w *windows) sweep(expiry time.Time) error {
 		return nil
 	}
 	w.sweptAt = time.Now()
-	return w.folder.Expire(expiry)
+	return w.store.Expire(expiry)
 }
 
 // window is one shard of the state directory, as rules.Window. One goroutine uses it.

@@ -10,7 +10,7 @@ import (
 // flushLater bounds how long a write stays in memory alone. The caller holds mu.
 func (s *Shard) flushLater() {
 	var timer *time.Timer
-	timer = time.AfterFunc(s.folder.cfg.flushAfter, func() {
+	timer = time.AfterFunc(s.store.cfg.flushAfter, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		for s.flushTimer == timer && s.err == nil {
@@ -66,7 +66,7 @@ func (s *Shard) flush(end position) error {
 		}
 		written = append(written, t)
 	}
-	limit := s.folder.memtableLimit()
+	limit := s.store.memtableLimit()
 	s.saving.Lock()
 	defer s.saving.Unlock()
 	m := manifest{end, slices.Concat(s.saved.Tables, written)}
@@ -76,7 +76,7 @@ func (s *Shard) flush(end position) error {
 	}
 	s.publish(m, func() {
 		if len(written) > 0 {
-			s.span = s.folder.retention().span(s.flushing.Newest)
+			s.span = s.store.retention().span(s.flushing.Newest)
 			s.startMerges()
 		}
 		s.flushing.clear(limit)
@@ -114,8 +114,8 @@ func (s *Shard) startMerges() {
 // merge does one merge, if there is one to do.
 func (s *Shard) merge(ctx context.Context) (merged bool, err error) {
 	select {
-	case s.folder.merges <- struct{}{}:
-		defer func() { <-s.folder.merges }()
+	case s.store.merges <- struct{}{}:
+		defer func() { <-s.store.merges }()
 	case <-ctx.Done():
 		return false, ctx.Err()
 	}
@@ -137,7 +137,7 @@ func (s *Shard) reserveInputs() []*table {
 	s.mu.Lock()
 	span := s.span
 	s.mu.Unlock()
-	s.merging = s.folder.retention().pickMerge(s.saved.Tables, span)
+	s.merging = s.store.retention().pickMerge(s.saved.Tables, span)
 	return s.merging
 }
 

@@ -20,7 +20,7 @@ var (
 	benchBatch  = flag.Int("batch", 5000, "its IDs a call")
 )
 
-// BenchmarkWindow restores a folder with IDs, each with a value of 8 bytes, spread over the TTL, reopens it,
+// BenchmarkWindow restores a store with IDs, each with a value of 8 bytes, spread over the TTL, reopens it,
 // and then probes and adds as the relay does, until a fifth of the window has
 // been replaced. A tenth of the probes are repeats, from all over the window.
 // It reports CPU time, background work included. Run it with -benchtime 1x.
@@ -30,34 +30,34 @@ func BenchmarkWindow(b *testing.B) {
 		cfg := Config{Dir: b.TempDir(), Tag: "tag", TTL: ttl}
 		w.open(cfg)
 		b.ReportMetric(w.run(w.perShard, false), "restore-ns/ID")
-		expect.NoError(b, w.folder.Close())
+		expect.NoError(b, w.store.Close())
 
 		start := cpuTime(b)
 		w.open(cfg)
 		b.ReportMetric((cpuTime(b)-start).Seconds()*1000, "open-ms")
 
 		b.ReportMetric(w.run(w.perShard*6/5, true), "relay-ns/probe")
-		stats := w.folder.Stats()
+		stats := w.store.Stats()
 		b.ReportMetric(float64(stats.Bytes)/float64(stats.IDs), "disk-B/ID")
 		b.ReportMetric(float64(len(w.shards[0].tables())), "tables/shard")
 		b.ReportMetric(float64(peakResident(b))/(1<<20), "peak-MiB")
-		expect.NoError(b, w.folder.Close())
+		expect.NoError(b, w.store.Close())
 	}
 }
 
 type workload struct {
 	b               *testing.B
 	rand            *rand.Rand
-	folder          *Folder
+	store           *Store
 	shards          []*Shard
 	perShard, added int
 }
 
 func (w *workload) open(cfg Config) {
-	folder, first := open(w.b, cfg)
-	w.folder, w.shards = folder, []*Shard{first}
+	store, first := open(w.b, cfg)
+	w.store, w.shards = store, []*Shard{first}
 	for p := 1; p < *benchShards; p++ {
-		s, err := folder.Shard(int32(p))
+		s, err := store.Shard(int32(p))
 		expect.NoError(w.b, err)
 		w.shards = append(w.shards, s)
 	}

@@ -55,12 +55,12 @@ func checkOurs(d dir) error {
 	return nil
 }
 
-// label checks the folder's version and tag, and brings them up to date.
-func (f *Folder) label() error {
-	current := fmt.Appendf(nil, labelHeader+labelTag, "state", formatVersion, f.cfg.Tag)
-	content, err := f.dir.read(labelFile)
+// label checks the store's version and tag, and brings them up to date.
+func (st *Store) label() error {
+	current := fmt.Appendf(nil, labelHeader+labelTag, "state", formatVersion, st.cfg.Tag)
+	content, err := st.dir.read(labelFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return f.dir.replace(labelFile, current)
+		return st.dir.replace(labelFile, current)
 	} else if err != nil || bytes.Equal(content, current) {
 		return err
 	}
@@ -75,18 +75,18 @@ func (f *Folder) label() error {
 		return fmt.Errorf("%w: it has format %d, and this release reads format %d; upgrade, %s", ErrForeign, version, formatVersion, fix)
 	case err != nil:
 		return fmt.Errorf("%w: its file %s is no label of ours; %s", ErrForeign, labelFile, fix)
-	case tag == f.cfg.Tag:
-	case slices.Contains(f.cfg.FormerTags, tag):
-		if err := f.eachClosedShard(shardDir.wipe); err != nil {
+	case tag == st.cfg.Tag:
+	case slices.Contains(st.cfg.FormerTags, tag):
+		if err := st.eachClosedShard(shardDir.wipe); err != nil {
 			return err
 		}
 	default:
-		return fmt.Errorf("%w: it belongs to %q, not to %q; %s", ErrForeign, tag, f.cfg.Tag, fix)
+		return fmt.Errorf("%w: it belongs to %q, not to %q; %s", ErrForeign, tag, st.cfg.Tag, fix)
 	}
-	return f.dir.replace(labelFile, current)
+	return st.dir.replace(labelFile, current)
 }
 
-// identify returns the folder's ID. That depends on the inode of the ID file as
+// identify returns the store's ID. That depends on the inode of the ID file as
 // well as on its random content, so a copy of the file gives another ID.
 func identify(d dir) (string, error) {
 	info, err := d.fs.Stat(d.join(idFile))

@@ -1,5 +1,5 @@
 // Package store keeps a window of fingerprints on disk, each with a value, as a
-// cache of a log. A [Folder] holds a [Shard] for each part of that log.
+// cache of a log. A [Store] holds a [Shard] for each part of that log.
 //
 // The caller opens a shard, writes the log to it from [Shard.Next] on, and only
 // then relies on its answers. It calls [Shard.Expire] regularly. Whatever survives

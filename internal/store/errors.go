@@ -10,7 +10,7 @@ import (
 )
 
 var (
-	// ErrInUse says that a folder or a shard is open already.
+	// ErrInUse says that a store or a shard is open already.
 	ErrInUse = errors.New("in use")
 	// ErrForeign says that a directory holds something other than this window.
 	ErrForeign = errors.New("not the state directory of this topic")

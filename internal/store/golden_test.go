@@ -14,9 +14,9 @@ import (
 	"github.com/seenlog/seenlog/internal/testing/expect"
 )
 
-var writeGolden = flag.String("write-golden", "", "directory in which to write a golden folder for a new format")
+var writeGolden = flag.String("write-golden", "", "directory in which to write a golden state directory for a new format")
 
-// A folder that a release wrote must open in every later one, so never rewrite one.
+// A store that a release wrote must open in every later one, so never rewrite one.
 func golden(t *testing.T, name string) Config {
 	cfg := Config{Dir: t.TempDir(), Tag: "golden", TTL: ttl}
 	expect.NoError(t, os.CopyFS(cfg.Dir, os.DirFS(filepath.Join("testdata", name))))

@@ -37,8 +37,8 @@ func ids(from, to int) (fps []Fingerprint) {
 
 func config(fs vfs.FS) Config { return Config{Dir: "/state", Tag: "tag", TTL: ttl, FS: fs} }
 
-// open opens a folder and its shard 0.
-func open(t testing.TB, cfg Config) (*Folder, *Shard) {
+// open opens a store and its shard 0.
+func open(t testing.TB, cfg Config) (*Store, *Shard) {
 	t.Helper()
 	f, err := Open(cfg)
 	expect.NoError(t, err)

@@ -36,11 +36,11 @@ func TestModel(t *testing.T) {
 }
 
 type model struct {
-	t      *testing.T
-	rand   *rand.Rand
-	folder *Folder
-	shard  *Shard
-	crash  *atomic.Pointer[memfs.FS] // what a power loss has left
+	t     *testing.T
+	rand  *rand.Rand
+	store *Store
+	shard *Shard
+	crash *atomic.Pointer[memfs.FS] // what a power loss has left
 
 	now, expiredAt time.Time
 	log            []batch       // an offset is an index
@@ -70,7 +70,7 @@ func (m *model) boot(disk *memfs.FS) {
 		m.t.Errorf("a crash must damage nothing: %s", message)
 	}))
 	m.crash = crash
-	m.folder, m.shard = open(m.t, cfg)
+	m.store, m.shard = open(m.t, cfg)
 }
 
 func (m *model) step() {
@@ -84,9 +84,9 @@ func (m *model) step() {
 	case n < 99:
 		expect.NoError(m.t, m.shard.Close())
 		m.expiredAt, durable = m.now, int64(len(m.log))
-		expect.NoError(m.t, m.folder.Expire(m.now))
+		expect.NoError(m.t, m.store.Expire(m.now))
 		var err error
-		m.shard, err = m.folder.Shard(0)
+		m.shard, err = m.store.Shard(0)
 		expect.NoError(m.t, err)
 	default:
 		expect.NoError(m.t, m.shard.Reset())
@@ -102,7 +102,7 @@ func (m *model) step() {
 		m.durable = durable
 	}
 	for disk := m.crash.Load(); disk != nil; disk = m.crash.Load() {
-		expect.NoError(m.t, m.folder.Close())
+		expect.NoError(m.t, m.store.Close())
 		m.boot(disk)
 		next := m.shard.Next()
 		if next < m.durable || next > int64(len(m.log)) {

@@ -19,7 +19,7 @@ import (
 // a table. At most one flush and one merge run, each on its own goroutine. The
 // locks are taken in the order in which they are declared.
 type Shard struct {
-	folder    *Folder
+	store     *Store
 	partition int32
 	dir       shardDir
 
@@ -47,8 +47,8 @@ type Shard struct {
 	span             int64 // of the last table flushed
 }
 
-func newShard(f *Folder, partition int32) *Shard {
-	s := &Shard{folder: f, partition: partition, dir: f.shardDir(partition)}
+func newShard(st *Store, partition int32) *Shard {
+	s := &Shard{store: st, partition: partition, dir: st.shardDir(partition)}
 	s.idle.L = &s.mu
 	return s
 }
@@ -111,7 +111,7 @@ func (s *Shard) Err() error {
 func (s *Shard) Write(b *Batch, at time.Time, next int64) error {
 	s.life.RLock()
 	defer s.life.RUnlock()
-	limit, r := s.folder.memtableLimit(), s.folder.retention()
+	limit, r := s.store.memtableLimit(), s.store.retention()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	ms := max(at.UnixMilli(), s.latest)
@@ -161,7 +161,7 @@ func (s *Shard) Expire(now time.Time) error {
 	if err := s.Err(); err != nil {
 		return err
 	}
-	r := s.folder.retention()
+	r := s.store.retention()
 	// Looking first spares most calls the wait for a manifest that is being written.
 	if len(r.pickExpired(s.tables(), nil, now)) > 0 {
 		if err := s.expireTables(r, now); err != nil {
@@ -214,9 +214,9 @@ func (s *Shard) Close() error {
 		return nil
 	}
 	s.drop(errClosed)
-	defer s.folder.forget(s.partition)
+	defer s.store.forget(s.partition)
 	// Opening reads no pages, so it would not find the damage again.
-	return s.folder.wipeIfDamaged(s.dir, err)
+	return s.store.wipeIfDamaged(s.dir, err)
 }
 
 // drop empties the memory of a stopped shard, and sets its error.

@@ -29,7 +29,7 @@ type table struct {
 	pages  []block
 	filter filter
 	unmap  func()
-	// kept is the open file, while the folder has handles to spare.
+	// kept is the open file, while the store has handles to spare.
 	kept   vfs.File
 	budget handleBudget
 }
@@ -114,7 +114,7 @@ func (t *table) keepOpen(d shardDir) {
 	t.kept, t.budget = file, d.handles
 }
 
-// A handleBudget bounds the files that a folder keeps open, so that the number of tables does not matter.
+// A handleBudget bounds the files that a store keeps open, so that the number of tables does not matter.
 type handleBudget chan struct{}
 
 func (b handleBudget) take() bool {

@@ -17,7 +17,7 @@ type Relay struct {
 	Brokers            []string
 	Changelog          string
 	Group              string // or "", which leaves its rights unchecked
-	InstanceID         string // or "", where each relay takes it from its folder
+	InstanceID         string // or "", where each relay takes it from its state directory
 	TakeOver           bool   // the changelog may be another group's
 	TTL                time.Duration
 	Window             time.Duration // how late a duplicate can arrive, or 0

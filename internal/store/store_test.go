@@ -48,7 +48,7 @@ func TestOpenTakesANewVolumeAndAnyTag(t *testing.T) {
 	}
 }
 
-func TestFolderAndShardOpenOnce(t *testing.T) {
+func TestStoreAndShardOpenOnce(t *testing.T) {
 	t.Parallel()
 	cfg := Config{Dir: filepath.Join(t.TempDir(), "new", "state"), TTL: ttl}
 	f, _ := open(t, cfg)
@@ -57,7 +57,7 @@ func TestFolderAndShardOpenOnce(t *testing.T) {
 	}
 	cfg.Dir += "/../state"
 	if _, err := Open(cfg); !errors.Is(err, ErrInUse) {
-		t.Errorf("second folder: %v", err)
+		t.Errorf("second store: %v", err)
 	}
 }
 
@@ -124,7 +124,7 @@ func TestKilledProcessFreesItsLockAndLosesTwoMemtablesAtMost(t *testing.T) {
 	expectHeld(t, s, ids(next*childBatch, (next+3)*childBatch), false)
 }
 
-func TestFormerTagEmptiesTheFolderAndKeepsItsID(t *testing.T) {
+func TestFormerTagEmptiesTheStoreAndKeepsItsID(t *testing.T) {
 	t.Parallel()
 	disk, _ := filled(t)
 	former, _ := open(t, config(disk))
