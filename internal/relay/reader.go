@@ -19,7 +19,7 @@ const fetchers = 2
 
 // reader reads a session's sources. It takes each fetch whole, so that the next comes while this one is worked on.
 type reader struct {
-	*session
+	session *session
 	fetched chan kgo.Fetches
 	unread  []kgo.FetchTopicPartition
 	fault   error // comes after the unread records
@@ -29,18 +29,18 @@ type reader struct {
 // start reads until ctx ends, also after an error. It shows markers, so that offsets move past them.
 func (r *reader) start(ctx context.Context) error {
 	r.fetched = make(chan kgo.Fetches)
-	count := min(fetchers, len(r.streams))
+	count := min(fetchers, len(r.session.streams))
 	for first := range count {
 		from := map[string]map[int32]kgo.Offset{}
-		for i := first; i < len(r.streams); i += count {
-			stream := r.streams[i]
+		for i := first; i < len(r.session.streams); i += count {
+			stream := r.session.streams[i]
 			if from[stream.Topic] == nil {
 				from[stream.Topic] = map[int32]kgo.Offset{}
 			}
 			from[stream.Topic][stream.Partition] = kgo.NewOffset().At(stream.Next).WithEpoch(stream.Epoch)
 		}
-		size := r.fetches.fetchBytes() / int32(count)
-		client, err := r.newClient(ctx, kgo.WithHooks(&r.fetches), kgo.KeepControlRecords(), kgo.ConsumePartitions(from),
+		size := r.session.fetches.fetchBytes() / int32(count)
+		client, err := r.session.newClient(ctx, kgo.WithHooks(&r.session.fetches), kgo.KeepControlRecords(), kgo.ConsumePartitions(from),
 			kgo.FetchMaxBytes(size), kgo.FetchMaxPartitionBytes(size/2),
 			kgo.FetchMaxWait(100*time.Millisecond)) // a partition whose epoch is still being checked waits behind an idle fetch
 		if err != nil {
@@ -48,17 +48,24 @@ func (r *reader) start(ctx context.Context) error {
 		}
 		r.running.Go(func() {
 			defer client.Close()
-			for ctx.Err() == nil {
-				select {
-				case r.fetched <- client.PollFetches(ctx):
-				case <-ctx.Done():
-				}
-				size := r.fetches.fetchBytes() / int32(count)
+			pollInto(ctx, client, r.fetched, func() {
+				size := r.session.fetches.fetchBytes() / int32(count)
 				client.UpdateFetchMaxBytes(size, size/2)
-			}
+			})
 		})
 	}
 	return nil
+}
+
+// pollInto hands each fetch over until ctx ends, and calls after once it has been taken.
+func pollInto(ctx context.Context, client *kgo.Client, fetched chan<- kgo.Fetches, after func()) {
+	for ctx.Err() == nil {
+		select {
+		case fetched <- client.PollFetches(ctx):
+			after()
+		case <-ctx.Done():
+		}
+	}
 }
 
 // take returns at most so many records. It returns none if ctx ends first.
@@ -99,7 +106,7 @@ func (r *reader) poll(ctx context.Context) {
 		place := record.Place{Topic: fault.Topic, Partition: fault.Partition}
 		r.fault = r.readError(place, fault.Err)
 		if loss, ok := errors.AsType[*kgo.ErrDataLoss](fault.Err); ok {
-			r.truncated[place] = loss.ResetTo
+			r.session.truncated[place] = loss.ResetTo
 			return // the records may be from after the loss, at offsets that were read before
 		}
 	}
@@ -113,7 +120,7 @@ func (r *reader) poll(ctx context.Context) {
 func (r *reader) readError(place record.Place, err error) error {
 	if huge, ok := errors.AsType[*kgo.ErrDecompressTooLarge](err); ok {
 		err := finalf("%v offset %d: a batch unpacks to more than 1 GiB; to go on without it, move the group's offset to %d", place, huge.Offset, huge.NextOffset)
-		return recordError{err, slices.Index(r.places, place), huge.Offset}
+		return recordError{err, slices.Index(r.session.places, place), huge.Offset}
 	}
 	return fmt.Errorf("read %v: %w", place, err)
 }

@@ -148,14 +148,7 @@ func (s *shard) follow(stop context.Context, w *window) error {
 	s.toRestore.Store(lacks.End - lacks.Start)
 
 	fetched := make(chan kgo.Fetches)
-	go func() {
-		for ctx.Err() == nil {
-			select {
-			case fetched <- f.client.PollFetches(ctx):
-			case <-ctx.Done():
-			}
-		}
-	}()
+	go pollInto(ctx, f.client, fetched, func() {})
 	ticks := time.NewTicker(min(checkpointInterval, max(s.relay.cfg.TTL/8, time.Second)))
 	defer ticks.Stop()
 	stopping := stop.Done()
