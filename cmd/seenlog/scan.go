@@ -10,6 +10,7 @@ import (
 	"github.com/seenlog/seenlog/internal/cli/scan"
 	"github.com/seenlog/seenlog/internal/cli/scan/tally"
 	"github.com/seenlog/seenlog/internal/cli/topicread"
+	"github.com/seenlog/seenlog/relay"
 )
 
 type scanCmd struct {
@@ -145,7 +146,7 @@ func scanPosition(r scan.Report, at tally.Position) *shownPosition {
 
 // sizings are those for the suggested TTL and for the default one, as far as they are known.
 func sizings(r scan.Report) (sizes []tally.Sizing) {
-	for _, ttl := range slices.Compact([]time.Duration{r.TTL(), tally.DefaultTTL}) {
+	for _, ttl := range slices.Compact([]time.Duration{r.TTL(), relay.DefaultTTL}) {
 		if size, known := r.Size(ttl); known && ttl > 0 && r.IDs > 0 {
 			sizes = append(sizes, size)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/seenlog/seenlog/internal/cli/scan"
 	"github.com/seenlog/seenlog/internal/cli/scan/tally"
+	"github.com/seenlog/seenlog/relay"
 )
 
 // barWidth is that of the histogram's longest bar.
@@ -120,16 +121,16 @@ func (p *scanPage) sizing() {
 	case p.IDs == 0:
 		return
 	case p.Duplicates == 0:
-		p.printf("\nWith no duplicate to go by, keep the relay's default TTL of %s.\n", roughly(tally.DefaultTTL))
+		p.printf("\nWith no duplicate to go by, keep the relay's default TTL of %s.\n", roughly(relay.DefaultTTL))
 	case ttl == 0:
-		p.printf("\nThe duplicates have no timestamps to go by, so keep the relay's default TTL of %s.\n", roughly(tally.DefaultTTL))
-	case ttl > tally.DefaultTTL:
+		p.printf("\nThe duplicates have no timestamps to go by, so keep the relay's default TTL of %s.\n", roughly(relay.DefaultTTL))
+	case ttl > relay.DefaultTTL:
 		p.printf("\nGive the relay --ttl %.0fh, which is at least twice as long as any of these was late.\n", ttl.Hours())
-	case ttl == tally.DefaultTTL:
+	case ttl == relay.DefaultTTL:
 		p.printf("\nThe relay's default TTL of %s is at least twice as long as any of these was late.\n", roughly(ttl))
 	default:
 		p.printf("\n--ttl %.0fh is at least twice as long as any of these was late. The default, %s, also covers a later replay.\n",
-			ttl.Hours(), roughly(tally.DefaultTTL))
+			ttl.Hours(), roughly(relay.DefaultTTL))
 	}
 	if p.Most > p.Span()/2 {
 		p.printf("The records span only %s, so duplicates may come later than they can show.\n", roughly(p.Span()))

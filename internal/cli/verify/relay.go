@@ -14,10 +14,8 @@ import (
 	"github.com/seenlog/seenlog/internal/kafka"
 	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/internal/relay"
+	public "github.com/seenlog/seenlog/relay"
 )
-
-// defaultTTL is the exactly-once relay's.
-const defaultTTL = 7 * 24 * time.Hour
 
 // readJournal takes the relay's settings from its journal, and refuses flags that contradict them.
 func (r *run) readJournal(ctx context.Context) error {
@@ -25,7 +23,7 @@ func (r *run) readJournal(ctx context.Context) error {
 		return nil
 	}
 	if r.Topic == "" {
-		r.TTL = cmp.Or(r.TTL, defaultTTL)
+		r.TTL = cmp.Or(r.TTL, public.DefaultTTL)
 		return nil
 	}
 	quiet := topicread.Reader{Cluster: r.Reader.Cluster, Timeout: r.Reader.Timeout} // these do not count for the progress

@@ -2,9 +2,6 @@ package tally
 
 import "time"
 
-// DefaultTTL is the exactly-once relay's.
-const DefaultTTL = 7 * day
-
 // What an ID costs an exactly-once relay, in bytes, as docs/reference/relay.md has it under "Sizing".
 const (
 	diskPerID     = 30
