@@ -24,11 +24,15 @@ func ReportNotRun(ctx context.Context) {
 
 // ReportUnknown says that the handler cannot tell whether the request has had its effect, as when a payment
 // provider did not answer. Its response goes to this client only, and retries are treated as after a crash.
-// It overrules [ReportNotRun], and does nothing for an unguarded request.
-func ReportUnknown(ctx context.Context) {
-	if run := runOf(ctx); run != nil {
-		run.unknown.Store(true)
+// It overrules [ReportNotRun], and returns the ID under which "seenlog unknown" lists the request.
+// For an unguarded request it does nothing, and returns "".
+func ReportUnknown(ctx context.Context) (id string) {
+	run := runOf(ctx)
+	if run == nil {
+		return ""
 	}
+	run.unknown.Store(true)
+	return run.id
 }
 
 // A runContext is a guarded handler's context.

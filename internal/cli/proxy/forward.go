@@ -105,9 +105,9 @@ func (p *Proxy) explain(w http.ResponseWriter, r *http.Request, err error) {
 		}.Send(w)
 		return
 	}
-	idempotency.ReportUnknown(r.Context())
+	id := idempotency.ReportUnknown(r.Context())
 	answer := problem.Problem{
-		Status: http.StatusBadGateway, Code: problem.OutcomeUnknown,
+		Status: http.StatusBadGateway, Code: problem.OutcomeUnknown, ID: id,
 		Detail: "the service gave no answer, and may have carried out the request",
 	}
 	if d.guarded() && !p.cfg.repeatsUnknown() {

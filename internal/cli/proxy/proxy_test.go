@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -116,7 +117,7 @@ func (b *bed) start(line, headers, body string) net.Conn {
 }
 
 // expect reads the final response, and returns its headers.
-func (b *bed) expect(conn net.Conn, status int, part string) http.Header {
+func (b *bed) expect(conn net.Conn, status int, parts ...string) http.Header {
 	b.Helper()
 	for reader := bufio.NewReader(conn); ; {
 		response, err := http.ReadResponse(reader, nil)
@@ -127,8 +128,9 @@ func (b *bed) expect(conn net.Conn, status int, part string) http.Header {
 		if response.Body.Close(); response.StatusCode == http.StatusContinue {
 			continue
 		}
-		if err != nil || response.StatusCode != status || !strings.Contains(string(body), part) {
-			b.Errorf("got %d, %.300q and %v, want %d with %.300q", response.StatusCode, body, err, status, part)
+		lacks := func(part string) bool { return !strings.Contains(string(body), part) }
+		if err != nil || response.StatusCode != status || slices.ContainsFunc(parts, lacks) {
+			b.Errorf("got %d, %.300q and %v, want %d with %.300q", response.StatusCode, body, err, status, parts)
 		}
 		return response.Header
 	}
@@ -260,9 +262,9 @@ func TestARequestThatMayHaveArrivedIsNeverSentAgain(t *testing.T) {
 				}
 			})
 			b.expect(b.start("GET /warm", "", ""), 200, "")
-			b.expect(b.start("POST /pay?secret", guarded, c.body), c.status, "outcome_unknown")
+			b.expect(b.start("POST /pay?secret", guarded, c.body), c.status, "outcome_unknown", `"id":"http:`)
 			b.awaitOutcome("unknown")
-			b.expect(b.start("POST /pay?secret", guarded, c.body), 502, "outcome_unknown")
+			b.expect(b.start("POST /pay?secret", guarded, c.body), 502, "outcome_unknown", `"id":"http:`)
 			b.expectCalls(2)
 			if !strings.Contains(b.log.String(), `"id":"http:`) {
 				t.Errorf("the log lacks the ID: %s", &b.log)
