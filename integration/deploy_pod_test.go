@@ -89,7 +89,9 @@ func newLocalPod(t *testing.T, spec podSpec, name string, secrets map[string]str
 		p.addrs[port.Name] = addr
 		moves = append(moves, fmt.Sprint("=:", port.Number), "="+addr)
 	}
-	p.argv = append(p.argv, seenlogBinary(t))
+	binary, err := suite.static()
+	expect.NoError(t, err)
+	p.argv = append(p.argv, binary)
 	for _, arg := range expandAsKubelet(container.Args) {
 		arg = strings.NewReplacer(moves...).Replace(arg)
 		if strings.Contains(arg, "=:") || strings.HasPrefix(arg, "--state-dir=") && !strings.Contains(arg, p.root) {

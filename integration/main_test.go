@@ -25,6 +25,7 @@ var suite struct {
 	brokers []string
 	binary  func() (string, error)
 
+	static   func() (string, error)            // the CLI without cgo, as in the static image
 	postgres func() (*testbed.Postgres, error) // started by the first test that needs it
 }
 
@@ -45,7 +46,8 @@ func runSuite(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(binDir)
-	suite.binary = sync.OnceValues(func() (string, error) { return buildCLI(binDir) })
+	suite.binary = sync.OnceValues(func() (string, error) { return buildCLI(filepath.Join(binDir, "cgo"), "CGO_ENABLED=1") })
+	suite.static = sync.OnceValues(func() (string, error) { return buildCLI(filepath.Join(binDir, "static"), "CGO_ENABLED=0") })
 
 	broker, err := testbed.Start(context.Background())
 	if err != nil {
@@ -64,9 +66,10 @@ func runSuite(m *testing.M) error {
 	return errors.Join(broker.Close(), postgres.Close())
 }
 
-func buildCLI(dir string) (string, error) {
+func buildCLI(dir, variable string) (string, error) {
 	binary := filepath.Join(dir, "seenlog")
 	build := exec.Command("go", "build", "-C", "..", "-o", binary, "./cmd/seenlog")
+	build.Env = append(os.Environ(), variable)
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the CLI: %w\n%s", err, output)
 	}
