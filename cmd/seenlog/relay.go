@@ -37,7 +37,7 @@ type sharingFlags struct {
 func (*relayCmd) Help() string {
 	return `A reader of committed records sees each ID once, whichever partitions its copies are in, and whatever crashes. Copies keep their partition, order, key, headers and timestamp. The ID's parts are joined in the order of their flags, and a record that lacks one is copied unless you give --require-id. --topic holds the IDs, for 168h unless --ttl says otherwise. To scale, run the same command again. The relay runs until SIGINT or SIGTERM.
 
---at-least-once copies without transactions, with the IDs in a repository. So does a relay whose --topic is a state topic already, or that is given a repository's flags.
+--at-least-once copies without transactions, with the IDs in a repository. So does a relay whose --topic is a state topic already.
 
 Examples:
 
@@ -72,10 +72,13 @@ func (c *relayCmd) Run(ctx context.Context, con *console, parsed *kong.Context) 
 		}
 	}
 	if mode == exactlyOnce {
+		if err := c.checkRepositoryFlags(con, parsed); err != nil {
+			return err
+		}
 		return c.runExactlyOnce(ctx, con, rule, given(parsed, "partitions") != "", listener)
 	}
 	if !c.AtLeastOnce {
-		con.notef("copying at least once, since the topic or the flags are a repository's; for exactly once, name a new --topic without them")
+		con.notef("copying at least once, since %s is a repository's state topic; for exactly once, name a new --topic", printable(c.Topic))
 	}
 	return c.runAtLeastOnce(ctx, con, rule, listener)
 }

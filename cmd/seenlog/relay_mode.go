@@ -31,7 +31,7 @@ func given(parsed *kong.Context, names ...string) string {
 	return ""
 }
 
-// modeByFlags refuses a flag on the command line that the chosen relay would ignore.
+// modeByFlags gives eitherMode unless a flag belongs to one relay alone.
 func (c *relayCmd) modeByFlags(parsed *kong.Context) (relayMode, error) {
 	ours := given(parsed, "shard-by", "commit-interval", "standbys", "since", "duplicates", "observe", "allow-repeats", "prepare")
 	switch {
@@ -40,20 +40,28 @@ func (c *relayCmd) modeByFlags(parsed *kong.Context) (relayMode, error) {
 	case len(c.From) > 1:
 		ours = "from, given more than once,"
 	}
-	theirs := given(parsed, "capacity", "packed", "lease-term", "strict")
 	switch {
 	case c.AtLeastOnce && ours != "":
 		return 0, usageErrorf("--%s is for the exactly-once relay; leave out that, or --at-least-once", ours)
-	case ours != "" && c.Scope != "":
-		return 0, usageErrorf("the exactly-once relay's topic serves one relay, and has no scopes; leave out --scope, and give each relay its own --topic")
-	case ours != "" && theirs != "":
-		return 0, usageErrorf("--%s is for a repository, and --%s is for the exactly-once relay, which has none", theirs, ours)
+	case c.AtLeastOnce:
+		return atLeastOnce, nil
 	case ours != "":
 		return exactlyOnce, nil
-	case c.AtLeastOnce, theirs != "", c.Scope != "":
-		return atLeastOnce, nil
 	}
 	return eitherMode, nil
+}
+
+// checkRepositoryFlags is for the exactly-once relay. No flag but --at-least-once may weaken the promise, so
+// those that tune a repository are passed over. A scope is refused, since others would be meant to share the topic.
+func (c *relayCmd) checkRepositoryFlags(con *console, parsed *kong.Context) error {
+	if c.Scope != "" {
+		return usageErrorf("the exactly-once relay's topic serves one relay, and has no scopes; " +
+			"leave out --scope and SEENLOG_SCOPE, and give each relay its own --topic, or else give --at-least-once")
+	}
+	if flag := given(parsed, "capacity", "packed", "lease-term", "strict"); flag != "" {
+		con.notef("--%s has no effect without --at-least-once: this relay keeps every ID for the TTL, and copies exactly once", flag)
+	}
+	return nil
 }
 
 // modeByTopic chooses the exactly-once relay unless the topic is a state topic.

@@ -71,21 +71,23 @@ func TestRelayIsExactlyOnceUnlessItsTopicIsAStateTopic(t *testing.T) {
 		stateTopic{"-b", broker.Brokers()[0], "-t", name}.run(t, "add", "-q", "a").expect(t, exitOK, "")
 	}
 	for i, c := range []struct {
-		topic string
-		thin  bool
-	}{{"new", false}, {"new", false}, {"compacted", true}, {"plain", true}} {
+		topic, flag string
+		thin        bool
+	}{{"new", "--capacity=5", false}, {"new", "--packed", false}, {"compacted", "--scope=s", true}, {"plain", "--capacity=5", true}} {
 		records.Write("in", recordtest.Events(0, fmt.Sprint(i))...)
 		ctx, stop := context.WithCancel(t.Context())
 		ended := make(chan result, 1)
 		go func() {
-			ended <- seenlogWith(ctx, "", "relay", "-b", broker.Brokers()[0], "-t", c.topic, "--from=in", "--to=out", "--group="+c.topic)
+			ended <- seenlogWith(ctx, "", "relay", "-b", broker.Brokers()[0], "-t", c.topic, "--from=in", "--to=out", "--group="+c.topic, c.flag)
 		}()
 		expect.Eventually(t, "the commit", func() bool { return len(ended) > 0 || int(records.Committed(c.topic, "in", 0)) == 3+i })
 		stop()
-		if got := <-ended; got.code != exitOK || strings.Contains(got.stderr, "copying at least once") != c.thin {
+		if got := <-ended; got.code != exitOK || strings.Contains(got.stderr, "copying at least once") != c.thin || strings.Contains(got.stderr, "has no effect") == c.thin {
 			t.Errorf("with the topic %s: %+v", c.topic, got)
 		}
 	}
+	t.Setenv("SEENLOG_SCOPE", "inherited")
+	seenlog(t, "relay", "-b", broker.Brokers()[0], "-t", "newer", "--from=in", "--to=out", "--group=newer").expectFailure(t, exitUsage, "or else give --at-least-once")
 }
 
 func TestRelayJoinsThePartsInTheOrderOfTheirFlags(t *testing.T) {
@@ -94,7 +96,7 @@ func TestRelayJoinsThePartsInTheOrderOfTheirFlags(t *testing.T) {
 		return &kafka.Message{Key: []byte("k"), Value: []byte(`{"n":[7]}`), Headers: []kafka.Header{{Key: "source", Value: []byte(source)}, {Key: "id", Value: []byte("1")}}}
 	}
 	topic, got := relayAll(t, []*kafka.Message{event("eu"), event("eu "), event("eu"), {Value: []byte("{}")}},
-		"--id-header=source", "--id-field=n.0", "--id-key", "--id-header=id", "--id-exact", "--scope=s", "--driver=franz-go")
+		"--id-header=source", "--id-field=n.0", "--id-key", "--id-header=id", "--id-exact", "--at-least-once", "--scope=s", "--driver=franz-go")
 	got.expectFailure(t, exitOK, "copied 3 records, dropped 1 duplicate; 1 record had no ID\n")
 	topic.run(t, "contains", "-q", "--scope=s", "--parts", "eu ", "json:7", "k", "1").expect(t, exitOK, "")
 }
@@ -132,7 +134,6 @@ func TestRelayRefusesBadFlagsBeforeItConnects(t *testing.T) {
 		once + "--since yesterday":                                    "neither a duration",
 		once + "--standbys=-1":                                        "at least 0",
 		once + "--observe --duplicates x":                             "Observe drops nothing",
-		once + "--capacity 5":                                         "is for a repository",
 		once + "--scope s":                                            "has no scopes",
 		once + "--ttl 1ms":                                            "at least 1s",
 		once + "--commit-interval 16s":                                "half of transaction.timeout.ms",
