@@ -90,6 +90,9 @@ func (e *exchange) readKey() (string, *refusal) {
 	if !ok && len(values) > 0 {
 		return "", keyMalformed(cfg)
 	}
+	if ok && eventid.IsPlaceholder(key) {
+		return "", keyIsPlaceholder
+	}
 	return key, nil
 }
 

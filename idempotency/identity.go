@@ -46,7 +46,7 @@ func identify(cfg *Config, r *http.Request, key, scope string) identity {
 	if cfg.KeyField != "" {
 		// A field names a thing, such as an order, which two callers may both know. It may also hold a line feed.
 		who.id = hashID("", "field", host, strconv.Quote(key), scope)
-	} else if who.shared = isRandomUUID(key); who.shared {
+	} else if who.shared = isRandom(key); who.shared {
 		who.id = hashID("", "uuid", host, key)
 	} else {
 		who.id = hashID("", "key", host, key, scope)

@@ -64,10 +64,28 @@ func TestARefreshedTokenIsToldHowTheFirstRequestStands(t *testing.T) {
 func TestCallersMayShareAKeyThatIsNotRandom(t *testing.T) {
 	s := serve(t, byToken(), echo)
 	for _, key := range []string{
-		"00000000-0000-0000-0000-000000000000", strings.Replace(randomKey, "-4e7b", "-5e7b", 1), strings.ReplaceAll(randomKey, "-", ""), "like-" + randomKey,
+		"01000000000000000000000A17", strings.Replace(randomKey, "-4e7b", "-5e7b", 1), strings.ReplaceAll(randomKey, "-", ""), "like-" + randomKey,
 	} {
 		s.expect(s.post(key, "5", "Authorization", "one"), 201, "5 at ")
 		s.expect(s.post(key, "6", "Authorization", "two"), 201, "6 at ")
+	}
+}
+
+func TestAULIDIsRandomToo(t *testing.T) {
+	s := serve(t, byToken(), echo)
+	for _, key := range []string{"01KDR7Z3M8Q4V6W2X9Y5T1BCNH", "01kdr7z3m8q4v6w2x9y5t1bcnj"} {
+		s.expect(s.post(key, "5", "Authorization", "old"), 201, "5 at ")
+		s.expectProblem(s.post(key, "5", "Authorization", "new"), 422, "caller_changed")
+	}
+}
+
+func TestAPlaceholderIsNoKey(t *testing.T) {
+	for _, cfg := range []idempotency.Config{byToken(), {Webhook: true, KeyHeader: "Idempotency-Key"}} {
+		s := serve(t, cfg, echo)
+		for _, key := range []string{"undefined", `"null"`, "00000000-0000-0000-0000-000000000000"} {
+			s.expectProblem(s.post(key, "5", "Authorization", "one"), 400, "key_malformed")
+		}
+		s.expectOutcomes(0, outcomes{idempotency.Invalid: 3})
 	}
 }
 

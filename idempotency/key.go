@@ -1,6 +1,7 @@
 package idempotency
 
 import (
+	"regexp"
 	"strings"
 
 	"github.com/google/uuid"
@@ -44,12 +45,15 @@ func unquote(quoted string) (text string, ok bool) {
 	return "", false
 }
 
-// isRandomUUID is true for versions 4 and 7, which no two callers choose by chance. Without
-// its dashes a UUID looks like a hash, and two callers may well hash the same order number.
-func isRandomUUID(key string) bool {
+// ulid matches one that was made from 2022 to 2039. A wider pattern would match order numbers that are padded with zeros.
+var ulid = regexp.MustCompile(`(?i)^01[G-HJKMNP-TV-Z][0-9A-HJKMNP-TV-Z]{23}$`)
+
+// isRandom is true for a ULID, and a UUID of version 4 or 7, which no two callers choose by chance. Without its dashes a
+// UUID looks like a hash, and two callers may well hash one order number. With a prefix it may name a thing that both know.
+func isRandom(key string) bool {
 	const shortest, longest = len("00000000-0000-0000-0000-000000000000"), len("urn:uuid:00000000-0000-0000-0000-000000000000")
 	if len(key) < shortest || len(key) > longest {
-		return false
+		return ulid.MatchString(key)
 	}
 	id, err := uuid.Parse(key)
 	return err == nil && id.Variant() == uuid.RFC4122 && (id.Version() == 4 || id.Version() == 7)

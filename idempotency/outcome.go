@@ -61,9 +61,11 @@ var (
 	bodyUnreadable = refuse(Invalid, http.StatusBadRequest, "body_unreadable", "the body is cut short or badly framed")
 	bodyTooSlow    = refuse(Invalid, http.StatusRequestTimeout, "body_too_slow", "the body did not arrive in time")
 	bodyConsumed   = refuse(Invalid, http.StatusInternalServerError, "body_consumed", "the server read the body before it checked the key, and did not run the request")
-	inProgress     = refuse(InProgress, http.StatusConflict, "in_progress", "a request with this key is still running; try again")
-	keyReused      = refuse(Conflict, http.StatusUnprocessableEntity, "key_reused", "this key was used with another method, path, query or body")
-	callerChanged  = refuse(Conflict, http.StatusUnprocessableEntity, "caller_changed",
+	// Taken for a key, it would make all of a caller's requests retries of its first.
+	keyIsPlaceholder = refuse(Invalid, http.StatusBadRequest, "key_malformed", "the key is a placeholder such as null or undefined; give each request a key of its own")
+	inProgress       = refuse(InProgress, http.StatusConflict, "in_progress", "a request with this key is still running; try again")
+	keyReused        = refuse(Conflict, http.StatusUnprocessableEntity, "key_reused", "this key was used with another method, path, query or body")
+	callerChanged    = refuse(Conflict, http.StatusUnprocessableEntity, "caller_changed",
 		"a request with this key has run under other credentials, and only they get its response; do not send it again under a new key")
 	responseGone = refuse(Gone, http.StatusGone, "response_gone", "a request with this key has run, but its response was not kept; it will not run again")
 	overloaded   = refuse(Unavailable, http.StatusServiceUnavailable, "overloaded", "the server is full or stopping, and did not run the request; try again")

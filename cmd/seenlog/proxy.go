@@ -5,7 +5,10 @@ import (
 	"context"
 	"errors"
 	"net"
+	"os"
 	"time"
+
+	"github.com/alecthomas/kong"
 
 	"golang.org/x/sync/errgroup"
 
@@ -72,6 +75,13 @@ func (c *proxyCmd) proxyConfig() (proxy.Config, error) {
 	return cfg, nil
 }
 
+func (c *proxyCmd) ttl(parsed *kong.Context) time.Duration {
+	if c.Webhook && given(parsed, "ttl") == "" && os.Getenv("SEENLOG_TTL") == "" {
+		return webhookTTL
+	}
+	return c.TTL
+}
+
 func (c *proxyCmd) sizes(keys int, onDisk bool) proxy.Sizes {
 	return proxy.Sizes{Keys: keys, OnDisk: onDisk, Connections: c.MaxConnections, BufferBytes: c.BufferMiB << 20, CacheBytes: c.CacheMiB << 20}
 }
@@ -97,11 +107,12 @@ func (c *proxyCmd) openState(ctx context.Context, con *console, state repository
 	return repo, sizes, err
 }
 
-func (c *proxyCmd) Run(ctx context.Context, con *console) (err error) {
+func (c *proxyCmd) Run(ctx context.Context, con *console, parsed *kong.Context) (err error) {
 	cfg, err := c.proxyConfig()
 	if err != nil {
 		return err
 	}
+	c.TTL = c.ttl(parsed)
 	state, err := c.config(con, c.apiWindowFlags, c.leaseFlags, c.writerFlags, c.proxySizeFlags)
 	if err != nil {
 		return err

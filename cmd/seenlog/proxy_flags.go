@@ -66,12 +66,14 @@ const (
 	cachedKeys = 500_000
 	// keysWithoutDir hold a day of 57 keys a second.
 	keysWithoutDir = 5_000_000
+	// webhookTTL outlasts the 30 days in which Stripe, the longest of the common senders, can be told to send an event again.
+	webhookTTL = 31 * 24 * time.Hour
 )
 
 // apiWindowFlags are the proxy's windowFlags.
 type apiWindowFlags struct {
 	Capacity *int          `group:"repository" env:"SEENLOG_CAPACITY" placeholder:"N" help:"How many keys to cache in memory; by default, 500000."`
-	TTL      time.Duration `group:"repository" env:"SEENLOG_TTL" name:"ttl" default:"24h" help:"Forget a key this long after its response was stored."`
+	TTL      time.Duration `group:"repository" env:"SEENLOG_TTL" name:"ttl" default:"24h" help:"Forget a key this long after its response was stored; with --webhook, 744h by default."`
 	StateDir string        `group:"repository" env:"SEENLOG_STATE_DIR" placeholder:"DIR" help:"This proxy's cache of the keys and responses; by default, one in the user's cache directory."`
 }
 

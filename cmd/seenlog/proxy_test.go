@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/seenlog/seenlog/internal/testing/expect"
 	"github.com/seenlog/seenlog/kafkatest"
 	"github.com/seenlog/seenlog/repository"
 )
@@ -75,6 +76,20 @@ func TestProxysDefaultsFitHalfAGibibyte(t *testing.T) {
 	}
 	if bound := line.Proxy.sizes(cachedKeys, true).Bound(); bound > 512<<20 {
 		t.Errorf("the bound is %d MiB", bound>>20)
+	}
+}
+
+func TestWebhooksAreRememberedForAMonthByDefault(t *testing.T) {
+	t.Parallel()
+	for flags, want := range map[string]float64{"": 24, "--webhook": 744, "--webhook --ttl 24h": 24} {
+		var line commands
+		parser, err := newParser(&line)
+		expect.NoError(t, err)
+		parsed, err := parser.Parse(strings.Fields("proxy -t seen --listen :0 --upstream http://127.0.0.1:1 " + flags))
+		expect.NoError(t, err)
+		if got := line.Proxy.ttl(parsed); got.Hours() != want {
+			t.Errorf("with %q the TTL is %v, want %v hours", flags, got, want)
+		}
 	}
 }
 

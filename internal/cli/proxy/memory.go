@@ -14,7 +14,7 @@ const (
 	connectionBytes = 48 << 10
 	// dirBytes covers a state directory's two memtables, and the writing of its tables.
 	dirBytes = 64 << 20
-	// uncollectedBytes is what Go's limit does not count: the program itself, and librdkafka's queues. They were measured at up to 78 MiB.
+	// uncollectedBytes is what Go's limit does not count: the program itself, and librdkafka's queues. Those take up to 78 MiB.
 	uncollectedBytes = 96 << 20
 )
 
