@@ -5,7 +5,7 @@ ARG BASE_IMAGE=debian:bookworm-slim
 
 FROM ${GO_IMAGE} AS source
 # Both images get this as /var/lib/seenlog, so that a new volume there belongs to their user.
-# Default state directories go there too.
+# Default state directories and temporary files go there too, since the root may be read-only.
 WORKDIR /empty
 WORKDIR /src
 COPY go.mod go.sum ./
@@ -19,7 +19,7 @@ FROM scratch AS static
 COPY --from=build-static /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=source --chown=65532:65532 /empty /var/lib/seenlog
 COPY --from=build-static /out/seenlog /
-ENV XDG_CACHE_HOME=/var/lib/seenlog
+ENV XDG_CACHE_HOME=/var/lib/seenlog TMPDIR=/var/lib/seenlog
 USER 65532:65532
 ENTRYPOINT ["/seenlog"]
 
@@ -30,6 +30,6 @@ FROM ${BASE_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=source --chown=65532:65532 /empty /var/lib/seenlog
 COPY --from=build /out/seenlog /usr/local/bin/
-ENV XDG_CACHE_HOME=/var/lib/seenlog
+ENV XDG_CACHE_HOME=/var/lib/seenlog TMPDIR=/var/lib/seenlog
 USER 65532:65532
 ENTRYPOINT ["seenlog"]

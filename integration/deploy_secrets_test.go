@@ -34,7 +34,7 @@ kafka:
 	} {
 		secrets := map[string]string{}
 		for name, value := range l.settings {
-			secrets["kafka/"+name] = fmt.Sprint(value)
+			secrets["kafka/"+name] = fmt.Sprintln(value) // as from a file
 		}
 		spec := renderPod(t, proxyValues, values, fmt.Sprintf(`{topic: %q, kafka: {brokers: [%q]}}`, topic, l.addr))
 		newLocalPod(t, spec, "api-0", secrets).start().stop()
@@ -56,7 +56,7 @@ func TestDeployedRelayLogsInToASchemaRegistry(t *testing.T) {
 	j.Write(j.from, recordtest.Events(0, frame+"a", frame+"a", frame+"b")...)
 	spec := j.renderPod(fmt.Sprintf(`{extraArgs: [--id-field=id, --partitions=1], schemaRegistry: {url: %q, user: {name: registry, key: login}, ca: {name: registry, key: ca.crt}}}`, registry.URL))
 	newLocalPod(t, spec, "orders-0", map[string]string{
-		"registry/login":  "relay:$(hunter2)",
+		"registry/login":  "relay:$(hunter2)\r\n",
 		"registry/ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: registry.Certificate().Raw})),
 	}).start()
 	j.awaitCopies(frame + "a " + frame + "b")

@@ -41,7 +41,7 @@ func (f *registryFlags) withRegistry(con *console, parsed *kong.Context, rule ev
 	}
 	cfg := registry.Config{URL: f.Registry, Logger: con.logger(logLevelOf(parsed))}
 	var hasPassword bool
-	cfg.Username, cfg.Password, hasPassword = strings.Cut(f.RegistryUser, ":")
+	cfg.Username, cfg.Password, hasPassword = strings.Cut(withoutLineEnd(f.RegistryUser), ":")
 	if f.RegistryUser != "" && !hasPassword {
 		return rule, usageErrorf("--schema-registry-user must be USER:PASSWORD")
 	}

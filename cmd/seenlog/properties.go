@@ -94,12 +94,15 @@ func (p kafkaProperties) readVariables(environ []string) error {
 		if !isProperty || value == "" {
 			continue
 		}
-		if err := p.add(toKey.Replace(strings.ToLower(key)), value); err != nil {
+		if err := p.add(toKey.Replace(strings.ToLower(key)), withoutLineEnd(value)); err != nil {
 			return fmt.Errorf("%s and another variable: %w", printable(name), err)
 		}
 	}
 	return nil
 }
+
+// withoutLineEnd is for a variable that was filled from a file, as a Kubernetes Secret is.
+func withoutLineEnd(value string) string { return strings.TrimRight(value, "\r\n") }
 
 // readFile reads kcat's format, which is not Java's: a backslash is
 // an ordinary character, except that \: and \= stand for : and =.

@@ -138,7 +138,7 @@ func (c *redriveCmd) redriveConfig(con *console, parsed *kong.Context) (cfg redr
 			return cfg, err
 		}
 	}
-	merged, err := c.properties()
+	merged, err := c.readerProperties()
 	if err != nil {
 		return cfg, err
 	}

@@ -34,7 +34,7 @@ func TestRedrive(t *testing.T) {
 		t.Fatal(err)
 	}
 	redrive().expect(t, exitNo, "would send 1 letter (1 to orders); 0 sent earlier, 0 filtered out, 1 held back; add --yes to go ahead\n")
-	redrive().expectFailure(t, exitNo, "the letter at 0@1 is held back: it names no source")
+	redrive("-X", "group.instance.id=orders-0").expectFailure(t, exitNo, "the letter at 0@1 is held back: it names no source")
 	redrive("--list").expectPart(t, exitNo, "\t0@0\t\"\\xff\"\t\"\"\t\"a\\nb\"\tto orders\n")
 	redrive("--list", "--json").expectPart(t, exitNo, `"offset":0,"id_base64":"/w==","source":"orders","error":"a\nb","to":"orders"}`)
 	redrive("--yes", "--id", "\xff").expect(t, exitOK, "sent 1 letter (1 to orders); 0 sent earlier, 1 filtered out, 0 held back\n")
