@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os/exec"
 	"slices"
 	"strings"
@@ -54,6 +55,10 @@ type kubeObject struct {
 		Policy         string `yaml:"podManagementPolicy"`
 		MaxUnavailable int    `yaml:"maxUnavailable"`
 		Template       struct{ Spec podSpec }
+		Update         struct {
+			Rolling map[string]int `yaml:"rollingUpdate"`
+		} `yaml:"updateStrategy"`
+		Endpoints []struct{ Relabelings []map[string]any } `yaml:"podMetricsEndpoints"`
 	}
 }
 
@@ -138,7 +143,7 @@ func TestDeployChartPassesLintWithSafeDefaults(t *testing.T) {
 		if output, err := helm(t, "lint --strict", values, `podMonitor: {enabled: true}`); err != nil {
 			t.Errorf("%v: %s", err, output)
 		}
-		objects := renderChart(t, values)
+		objects := renderChart(t, values, `podMonitor: {enabled: true}`)
 		set := objects["StatefulSet"].Spec
 		pod := set.Template.Spec
 		c := pod.Containers[0]
@@ -149,6 +154,8 @@ func TestDeployChartPassesLintWithSafeDefaults(t *testing.T) {
 			"a replay may take a week":                c.Startup.Period*c.Startup.Failures > 7*24*3600,
 			"a restore is not killed":                 c.Startup.Get.Path == "/healthz" && c.Liveness.Get.Path == "/healthz",
 			"a relay's restart waits for warm shards": values != relayValues || set.Policy == "OrderedReady" && c.Readiness.Get.Path == "/readyz",
+			"a deleted pod gets the new values":       maps.Equal(set.Update.Rolling, map[string]int{"partition": 0}),
+			"a replaced pod is the same instance":     objects["PodMonitor"].Spec.Endpoints[0].Relabelings[0]["targetLabel"] == "instance",
 			"a stop has time to finish":               pod.GraceSeconds > map[string]int{relayValues: 20, proxyValues: 60 + 60 + 30}[values],
 		} {
 			if !kept {

@@ -10,7 +10,7 @@ replicas: 3
 
 # Required: the topic that holds the IDs or the keys.
 topic: ""
-# How long an ID is remembered, such as 96h. By default, 168h for the exactly-once relay and 24h for the proxy.
+# How long an ID is remembered, such as 96h. By default, 168h for the exactly-once relay and 24h for the proxy, or 744h with --webhook.
 ttl: ""
 # Further flags, such as --id-field=order.id or --require-key.
 extraArgs: []

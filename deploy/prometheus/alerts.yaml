@@ -2,7 +2,8 @@
 # The waits and thresholds are starting points.
 #
 # increase() misses what a process counted before its first scrape, which is when it finds that records
-# have expired. So a rule on a single event also fires for a new series that is above zero.
+# have expired. So a rule on a single event also fires for a new series that is above zero. One that only
+# missed some scrapes is not new.
 groups:
   - name: seenlog
     rules:
@@ -81,7 +82,7 @@ groups:
       - alert: SeenlogRelayLostEvents
         expr: |
           increase(seenlog_relay_outrun_offsets_total[10m]) > 0
-          or (seenlog_relay_outrun_offsets_total > 0 unless seenlog_relay_outrun_offsets_total offset 10m)
+          or (seenlog_relay_outrun_offsets_total > 0 unless last_over_time(seenlog_relay_outrun_offsets_total[1h] offset 10m))
         labels: {severity: critical}
         annotations:
           summary: Retention deleted records before they were copied.
@@ -99,10 +100,23 @@ groups:
             One that comes after the TTL, 7 days by default, gets through unseen, so raise --ttl. With another TTL, put a
             bucket of about half of it for 259200.
 
+      - alert: SeenlogRelayDropsNearlyAll
+        expr: |
+          rate(seenlog_relay_duplicates_total[5m]) / (
+            rate(seenlog_relay_duplicates_total[5m]) + rate(seenlog_relay_copied_total[5m]) + rate(seenlog_relay_filtered_total[5m])
+          ) > 0.95
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Nearly all records are dropped as duplicates.
+          description: >-
+            Either the sources are being read again, or events are being lost since a producer reuses IDs. "seenlog scan"
+            counts the IDs that come with differing payloads.
+
       - alert: SeenlogRelayRecordsWithoutID
         expr: |
           increase(seenlog_relay_without_id_total[10m]) > 0
-          or (seenlog_relay_without_id_total > 0 unless seenlog_relay_without_id_total offset 10m)
+          or (seenlog_relay_without_id_total > 0 unless last_over_time(seenlog_relay_without_id_total[1h] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: Records have no ID.
@@ -112,7 +126,7 @@ groups:
       - alert: SeenlogRelayDeadLetters
         expr: |
           increase(seenlog_relay_dead_lettered_total[10m]) > 0
-          or (seenlog_relay_dead_lettered_total > 0 unless seenlog_relay_dead_lettered_total offset 10m)
+          or (seenlog_relay_dead_lettered_total > 0 unless last_over_time(seenlog_relay_dead_lettered_total[1h] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: Records were set aside.
@@ -122,7 +136,7 @@ groups:
       - alert: SeenlogRelayTimestampsChanged
         expr: |
           increase(seenlog_relay_timestamps_changed_total[10m]) > 0
-          or (seenlog_relay_timestamps_changed_total > 0 unless seenlog_relay_timestamps_changed_total offset 10m)
+          or (seenlog_relay_timestamps_changed_total > 0 unless last_over_time(seenlog_relay_timestamps_changed_total[1h] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: Copies did not keep their timestamps.
@@ -179,7 +193,7 @@ groups:
       - alert: SeenlogRepositoryLeasesLost
         expr: |
           increase(seenlog_repository_leases_lost_total[10m]) > 0
-          or (seenlog_repository_leases_lost_total > 0 unless seenlog_repository_leases_lost_total offset 10m)
+          or (seenlog_repository_leases_lost_total > 0 unless last_over_time(seenlog_repository_leases_lost_total[1h] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: Work outlived its lease, and may have run twice.
@@ -189,7 +203,7 @@ groups:
       - alert: SeenlogRepositoryWritesFailing
         expr: |
           increase(seenlog_repository_producers_replaced_total[10m]) > 0
-          or (seenlog_repository_producers_replaced_total > 0 unless seenlog_repository_producers_replaced_total offset 10m)
+          or (seenlog_repository_producers_replaced_total > 0 unless last_over_time(seenlog_repository_producers_replaced_total[1h] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: Writes were refused or overdue.
@@ -208,7 +222,7 @@ groups:
       - alert: SeenlogRepositoryForeignRecords
         expr: |
           increase(seenlog_repository_skipped_records_total[10m]) > 0
-          or (seenlog_repository_skipped_records_total > 0 unless seenlog_repository_skipped_records_total offset 10m)
+          or (seenlog_repository_skipped_records_total > 0 unless last_over_time(seenlog_repository_skipped_records_total[1h] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: Something else writes to the state topic.
@@ -238,7 +252,7 @@ groups:
       - alert: SeenlogConsumerRecordsWithoutID
         expr: |
           increase(seenlog_consumer_without_id_total[10m]) > 0
-          or (seenlog_consumer_without_id_total > 0 unless seenlog_consumer_without_id_total offset 10m)
+          or (seenlog_consumer_without_id_total > 0 unless last_over_time(seenlog_consumer_without_id_total[1h] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: Records have no ID, so their copies get through.
@@ -248,7 +262,7 @@ groups:
       - alert: SeenlogConsumerLostEvents
         expr: |
           increase(seenlog_consumer_expired_total[10m]) > 0
-          or (seenlog_consumer_expired_total > 0 unless seenlog_consumer_expired_total offset 10m)
+          or (seenlog_consumer_expired_total > 0 unless last_over_time(seenlog_consumer_expired_total[1h] offset 10m))
         labels: {severity: critical}
         annotations:
           summary: Retention deleted records before the group read them.
@@ -259,7 +273,7 @@ groups:
       - alert: SeenlogConsumerDeadLetters
         expr: |
           increase(seenlog_consumer_dead_letters_total[10m]) > 0
-          or (seenlog_consumer_dead_letters_total > 0 unless seenlog_consumer_dead_letters_total offset 10m)
+          or (seenlog_consumer_dead_letters_total > 0 unless last_over_time(seenlog_consumer_dead_letters_total[1h] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: Records were set aside.
@@ -290,7 +304,7 @@ groups:
       - alert: SeenlogProxyUnknownOutcomes
         expr: |
           increase(seenlog_proxy_requests_total{outcome="unknown"}[10m]) > 0
-          or (seenlog_proxy_requests_total{outcome="unknown"} > 0 unless seenlog_proxy_requests_total{outcome="unknown"} offset 10m)
+          or (seenlog_proxy_requests_total{outcome="unknown"} > 0 unless last_over_time(seenlog_proxy_requests_total{outcome="unknown"}[1h] offset 10m))
         labels: {severity: critical}
         annotations:
           summary: A request may or may not have had its effect.
@@ -301,7 +315,7 @@ groups:
       - alert: SeenlogProxyUnstoredResponses
         expr: |
           increase(seenlog_proxy_requests_total{outcome="unstored"}[10m]) > 0
-          or (seenlog_proxy_requests_total{outcome="unstored"} > 0 unless seenlog_proxy_requests_total{outcome="unstored"} offset 10m)
+          or (seenlog_proxy_requests_total{outcome="unstored"} > 0 unless last_over_time(seenlog_proxy_requests_total{outcome="unstored"}[1h] offset 10m))
         labels: {severity: critical}
         annotations:
           summary: Kafka did not take a response in time.
@@ -312,7 +326,7 @@ groups:
       - alert: SeenlogProxyResponsesTooLarge
         expr: |
           increase(seenlog_proxy_requests_total{outcome="too_large"}[10m]) > 0
-          or (seenlog_proxy_requests_total{outcome="too_large"} > 0 unless seenlog_proxy_requests_total{outcome="too_large"} offset 10m)
+          or (seenlog_proxy_requests_total{outcome="too_large"} > 0 unless last_over_time(seenlog_proxy_requests_total{outcome="too_large"}[1h] offset 10m))
         labels: {severity: warning}
         annotations:
           summary: A response was too large to store, so its retries get 410.

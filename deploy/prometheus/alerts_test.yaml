@@ -85,10 +85,24 @@ tests:
       - {series: 'seenlog_relay_outrun_offsets_total{instance="good"}', values: 3+0x30}
       - {series: 'seenlog_relay_outrun_offsets_total{instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_relay_outrun_offsets_total{instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_relay_outrun_offsets_total{instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogRelayLostEvents", alertstate="firing"})
         eval_time: 30m
         exp_samples: [{labels: '{instance="bad"}', value: 1}, {labels: '{instance="bad-at-start"}', value: 1}]
+
+  - interval: 1m
+    input_series:
+      - {series: 'seenlog_relay_duplicates_total{instance="bad"}', values: 0+99x30}
+      - {series: 'seenlog_relay_copied_total{instance="bad"}', values: 0+1x30}
+      - {series: 'seenlog_relay_filtered_total{instance="bad"}', values: 0+0x30}
+      - {series: 'seenlog_relay_duplicates_total{instance="good"}', values: 0+50x30}
+      - {series: 'seenlog_relay_copied_total{instance="good"}', values: 0+1x30}
+      - {series: 'seenlog_relay_filtered_total{instance="good"}', values: 0+49x30}
+    promql_expr_test:
+      - expr: count by (instance) (ALERTS{alertname="SeenlogRelayDropsNearlyAll", alertstate="firing"})
+        eval_time: 30m
+        exp_samples: [{labels: '{instance="bad"}', value: 1}]
 
   - interval: 1m
     input_series:
@@ -107,6 +121,7 @@ tests:
       - {series: 'seenlog_relay_without_id_total{instance="good"}', values: 3+0x30}
       - {series: 'seenlog_relay_without_id_total{instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_relay_without_id_total{instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_relay_without_id_total{instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogRelayRecordsWithoutID", alertstate="firing"})
         eval_time: 30m
@@ -118,6 +133,7 @@ tests:
       - {series: 'seenlog_relay_dead_lettered_total{instance="good"}', values: 3+0x30}
       - {series: 'seenlog_relay_dead_lettered_total{instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_relay_dead_lettered_total{instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_relay_dead_lettered_total{instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogRelayDeadLetters", alertstate="firing"})
         eval_time: 30m
@@ -129,6 +145,7 @@ tests:
       - {series: 'seenlog_relay_timestamps_changed_total{instance="good"}', values: 3+0x30}
       - {series: 'seenlog_relay_timestamps_changed_total{instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_relay_timestamps_changed_total{instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_relay_timestamps_changed_total{instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogRelayTimestampsChanged", alertstate="firing"})
         eval_time: 30m
@@ -185,6 +202,7 @@ tests:
       - {series: 'seenlog_repository_leases_lost_total{instance="good"}', values: 3+0x30}
       - {series: 'seenlog_repository_leases_lost_total{instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_repository_leases_lost_total{instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_repository_leases_lost_total{instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogRepositoryLeasesLost", alertstate="firing"})
         eval_time: 30m
@@ -196,6 +214,7 @@ tests:
       - {series: 'seenlog_repository_producers_replaced_total{instance="good"}', values: 3+0x30}
       - {series: 'seenlog_repository_producers_replaced_total{instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_repository_producers_replaced_total{instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_repository_producers_replaced_total{instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogRepositoryWritesFailing", alertstate="firing"})
         eval_time: 30m
@@ -216,6 +235,7 @@ tests:
       - {series: 'seenlog_repository_skipped_records_total{instance="good"}', values: 3+0x30}
       - {series: 'seenlog_repository_skipped_records_total{instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_repository_skipped_records_total{instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_repository_skipped_records_total{instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogRepositoryForeignRecords", alertstate="firing"})
         eval_time: 30m
@@ -245,6 +265,7 @@ tests:
       - {series: 'seenlog_consumer_without_id_total{instance="good"}', values: 3+0x30}
       - {series: 'seenlog_consumer_without_id_total{instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_consumer_without_id_total{instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_consumer_without_id_total{instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogConsumerRecordsWithoutID", alertstate="firing"})
         eval_time: 30m
@@ -256,6 +277,7 @@ tests:
       - {series: 'seenlog_consumer_expired_total{instance="good"}', values: 3+0x30}
       - {series: 'seenlog_consumer_expired_total{instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_consumer_expired_total{instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_consumer_expired_total{instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogConsumerLostEvents", alertstate="firing"})
         eval_time: 30m
@@ -267,6 +289,7 @@ tests:
       - {series: 'seenlog_consumer_dead_letters_total{instance="good"}', values: 3+0x30}
       - {series: 'seenlog_consumer_dead_letters_total{instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_consumer_dead_letters_total{instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_consumer_dead_letters_total{instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogConsumerDeadLetters", alertstate="firing"})
         eval_time: 30m
@@ -298,6 +321,7 @@ tests:
       - {series: 'seenlog_proxy_requests_total{outcome="unknown",instance="good"}', values: 3+0x30}
       - {series: 'seenlog_proxy_requests_total{outcome="unknown",instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_proxy_requests_total{outcome="unknown",instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_proxy_requests_total{outcome="unknown",instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogProxyUnknownOutcomes", alertstate="firing"})
         eval_time: 30m
@@ -309,6 +333,7 @@ tests:
       - {series: 'seenlog_proxy_requests_total{outcome="unstored",instance="good"}', values: 3+0x30}
       - {series: 'seenlog_proxy_requests_total{outcome="unstored",instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_proxy_requests_total{outcome="unstored",instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_proxy_requests_total{outcome="unstored",instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogProxyUnstoredResponses", alertstate="firing"})
         eval_time: 30m
@@ -320,6 +345,7 @@ tests:
       - {series: 'seenlog_proxy_requests_total{outcome="too_large",instance="good"}', values: 3+0x30}
       - {series: 'seenlog_proxy_requests_total{outcome="too_large",instance="bad-at-start"}', values: _x25 4+0x5}
       - {series: 'seenlog_proxy_requests_total{outcome="too_large",instance="good-at-start"}', values: _x25 0+0x5}
+      - {series: 'seenlog_proxy_requests_total{outcome="too_large",instance="good-missed-a-scrape"}', values: 3+0x19 stale 3+0x9}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertname="SeenlogProxyResponsesTooLarge", alertstate="firing"})
         eval_time: 30m

@@ -11,4 +11,7 @@ spec:
     matchLabels: {{ include "seenlog.labels" . }}
   podMetricsEndpoints:
     - port: monitor
+      # A pod that is replaced has another address. By its name, an alert can tell that it no longer answers.
+      relabelings:
+        - {action: replace, sourceLabels: [__meta_kubernetes_pod_name], targetLabel: instance}
 {{- end }}

@@ -23,6 +23,8 @@ spec:
   minReadySeconds: 15
   updateStrategy:
     type: RollingUpdate
+    # Without this, a pod that is deleted during a rollout may come back with the old values.
+    rollingUpdate: {partition: 0}
   template:
     metadata:
       labels: {{ merge (fromJson $labels) (default dict .Values.podLabels) | toJson }}
