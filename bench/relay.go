@@ -66,8 +66,8 @@ func raceDelays(ctx context.Context, t *trial) error {
 	})
 }
 
-// enterAll runs each contender alone, on a source with a backlog of so many IDs. Each turn is a new process.
-// One that fails does not stop the others.
+// enterAll runs each contender alone, on a source with a backlog of so many IDs. Each turn is a new process,
+// and a race for the rate starts with one that is not counted. One that fails does not stop the others.
 func (t *trial) enterAll(ctx context.Context, s setup, ids int64, measure func(entrant, *deduplicator) error) error {
 	entrants, err := t.entrants(ctx)
 	if err != nil {
@@ -76,7 +76,7 @@ func (t *trial) enterAll(ctx context.Context, s setup, ids int64, measure func(e
 	var faults []error
 	backlogs := map[sourceShape]*eventSource{}
 	entrants = slices.DeleteFunc(entrants, func(e entrant) bool { return !t.who.MatchString(e.name) })
-	for _, e := range slices.Repeat(entrants, t.turns) {
+	for turn, e := range slices.Repeat(entrants, t.turns) {
 		log.Printf("  %s", e.name)
 		shape := sourceShape{partitions: relayPartitions, together: e.needsCopiesTogether}
 		if backlogs[shape] == nil {
@@ -85,6 +85,13 @@ func (t *trial) enterAll(ctx context.Context, s setup, ids int64, measure func(e
 			}
 		}
 		source := backlogs[shape]
+		// Or the first contender would pay for compiling the broker's paths for transactions.
+		if turn == 0 && !s.forDelay {
+			faults = append(faults, t.enter(ctx, e, s, source, func(_ entrant, d *deduplicator) error {
+				_, err := d.drain(ctx, ids/4, ids, false)
+				return err
+			}))
+		}
 		if err := t.enter(ctx, e, s, source, measure); err != nil {
 			log.Printf("    failed: %v", err)
 			faults = append(faults, fmt.Errorf("%s: %w", e.name, err))
