@@ -118,8 +118,8 @@ func (b *Builder) WithRepository(repository Repository) *Builder {
 	return b
 }
 
-// WithSharedState says that other groups use the repository's IDs on purpose, as after a group was
-// renamed, which needs it for one start. Without it such a consumer stops with [ErrOtherGroup].
+// WithSharedState says that other groups use the IDs of the repository or the inbox on purpose, as after a
+// group was renamed, which needs it for one start. Without it such a consumer stops with [ErrOtherGroup].
 func (b *Builder) WithSharedState() *Builder {
 	b.settings.sharedState = true
 	return b

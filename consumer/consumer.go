@@ -27,6 +27,7 @@ type Consumer struct {
 }
 
 func newConsumer(s *settings) *Consumer {
+	s.admission = &delivery.Admission{Group: s.group, Shared: s.sharedState}
 	c := &Consumer{settings: s, done: make(chan struct{})}
 	c.dispatcher = delivery.New(s.deliveryConfig(c.fail, &c.deadLetters))
 	c.member = group.New(s.groupConfig(c.fail), c.dispatcher)

@@ -15,6 +15,7 @@ import (
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/cutreader"
 	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/internal/delivery"
 	"github.com/seenlog/seenlog/internal/group"
 	"github.com/seenlog/seenlog/internal/kafka"
 	"github.com/seenlog/seenlog/oauth"
@@ -37,6 +38,7 @@ type settings struct {
 	deduplicates bool
 	observe      bool
 	sharedState  bool
+	admission    *delivery.Admission // set by newConsumer
 
 	idRule    eventid.Rule
 	idFunc    func(*Message) string

@@ -62,7 +62,7 @@ func (s *settings) groupConfig(fail func(error)) group.Config {
 
 func (s *settings) deliveryConfig(fail func(error), letters *deadLetters) delivery.Config {
 	config := delivery.Config{
-		Group: s.group, Handlers: map[string]delivery.Handler{}, Fail: fail,
+		Group: s.group, Handlers: map[string]delivery.Handler{}, Fail: fail, Admission: s.admission,
 		FitID: repository.FitID, ErrConflict: repository.ErrConflict, Observe: s.observe,
 		IDRule: s.idRule, IDFunc: s.idFunc, RequireID: s.requireID, ChecksConflicts: s.checksConflicts, PayloadFunc: s.payloadFunc,
 		ManualAcks: s.commitMode == CommitManual, FirstBackoff: s.firstBackoff, LongestBackoff: s.longestBackoff,

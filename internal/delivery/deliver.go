@@ -60,6 +60,7 @@ func (b *batch) try(ctx context.Context, i int) bool {
 	*call = targetContext{ctx, Handle{e.record()}}
 	record := call.handle.Record()
 	record.Observed = c.Observe
+	record.Admission = c.Admission
 	b.report.count++
 	if c.ManualAcks {
 		record.Acks, record.position = b, i

@@ -24,6 +24,9 @@ type Handler func(ctx context.Context, m *kafka.Record) error
 
 // Config is what a [Dispatcher] goes by. It is checked by its maker, and does not change.
 type Config struct {
+	// Admission is handed to the target with each record.
+	Admission *Admission
+
 	Group    string
 	Handlers map[string]Handler // by topic
 	// Fail stops the consumer with an error. It does not wait.

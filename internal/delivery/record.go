@@ -16,6 +16,8 @@ type Record struct {
 	Duplicate, Conflict bool
 	// Observed says that the consumer is in observe mode.
 	Observed bool
+	// Admission is the consumer's, for a target that keeps IDs itself. It is nil in a record that a test has made.
+	Admission *Admission
 	// Acks is told of each answer. It is nil where none counts.
 	Acks Acks
 
