@@ -83,7 +83,7 @@ func (d *decoder) decode(line []byte) (entry, error) {
 		return entry{}, err
 	}
 	if version := gjson.GetBytes(line, "seenlog_export"); version.Exists() {
-		return entry{opensRelayExport: version.Int() == relayVersion}, d.begin(version)
+		return entry{opensRelayExport: version.Int() == relayVersion, rule: gjson.GetBytes(line, "id_rule").String()}, d.begin(version)
 	}
 	if count := gjson.GetBytes(line, "seenlog_export_end"); count.Exists() {
 		return entry{}, d.end(count.Int())

@@ -36,7 +36,7 @@ func Export(ctx context.Context, cfg Config, out io.Writer) (done Exported, err 
 		done.Evicted, done.Expired, done.Unreadable = r.Evictions > 0, r.anyExpired, r.unreadable
 
 		file := newEncoder(out)
-		if err := file.begin(repositoryVersion, topic.Name(), now); err != nil {
+		if err := file.begin(firstLine{Version: repositoryVersion, Topic: topic.Name(), Exported: now}); err != nil {
 			return err
 		}
 		err = r.read(ctx, topic, r.oldest(), func(rec *broadcast.Record) error {
@@ -106,8 +106,9 @@ func newEncoder(out io.Writer) *encoder {
 	return e
 }
 
-func (e *encoder) begin(version int, topic string, now time.Time) error {
-	return e.json.Encode(firstLine{version, topic, now.UTC().Truncate(time.Millisecond)})
+func (e *encoder) begin(first firstLine) error {
+	first.Exported = first.Exported.UTC().Truncate(time.Millisecond)
+	return e.json.Encode(first)
 }
 
 func (e *encoder) write(id entry) error {

@@ -32,8 +32,9 @@ type entry struct {
 	fingerprint *record.Fingerprint
 	// payloadDigest goes with a fingerprint, where the key alone is the ID.
 	payloadDigest uint32
-	// opensRelayExport is set for the first line of one, which holds no ID.
+	// opensRelayExport is set for the first line of one, which holds no ID, and says by which rule its IDs were read.
 	opensRelayExport bool
+	rule             string
 }
 
 func (e *entry) hasID() bool { return e.stored != "" || e.fingerprint != nil }
@@ -44,6 +45,7 @@ type (
 		Version  int       `json:"seenlog_export"`
 		Topic    string    `json:"topic"`
 		Exported time.Time `json:"exported"`
+		Rule     string    `json:"id_rule,omitempty"` // only in a relay's export
 	}
 	lastLine struct {
 		IDs int64 `json:"seenlog_export_end"`

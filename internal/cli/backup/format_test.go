@@ -59,7 +59,7 @@ func TestGoldenFileIsWritten(t *testing.T) {
 	want, entries := golden(t)
 	var got strings.Builder
 	file := newEncoder(&got)
-	expect.NoError(t, file.begin(repositoryVersion, "seen", time.Date(2026, 3, 1, 10, 0, 0, 0, time.UTC)))
+	expect.NoError(t, file.begin(firstLine{Version: repositoryVersion, Topic: "seen", Exported: time.Date(2026, 3, 1, 10, 0, 0, 0, time.UTC)}))
 	for _, e := range entries {
 		expect.NoError(t, file.write(e))
 	}

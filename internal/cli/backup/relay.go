@@ -15,7 +15,7 @@ import (
 // ExportRelay writes the window of an exactly-once relay. The directory must be empty.
 func ExportRelay(ctx context.Context, tool *relay.Tool, topic, dir string, out io.Writer) (done Exported, err error) {
 	file := newEncoder(out)
-	if err := file.begin(relayVersion, topic, time.Now()); err != nil {
+	if err := file.begin(firstLine{relayVersion, topic, time.Now(), tool.Settings().Rule}); err != nil {
 		return done, err
 	}
 	err = tool.List(ctx, dir, func(held relay.Held) error {
@@ -38,17 +38,23 @@ func ImportRelay(ctx context.Context, tool *relay.Tool, dir, scope string, input
 	if err != nil {
 		return Imported{}, err
 	}
-	admit := func(e entry) error {
-		if its, _, _ := record.Unscoped(e.stored); its != "" && its != scope {
-			return fmt.Errorf("its scope is %q, and a relay has none; give --scope to both export and import, so that no other scope's IDs are dropped", its)
-		}
-		return nil
-	}
+	admit := func(e entry) error { return admitToRelay(e, tool.Settings().Rule, scope) }
 	err = eachEntry(ctx, inputs, scope, admit, func(e entry) error { return seeder.Add(ctx, fingerprintOf(e), e.added, digestOf(e)) })
 	if mayFlush(err) {
 		err = errors.Join(err, seeder.Flush(ctx))
 	}
 	return Imported{Added: seeder.Added, Present: seeder.Present, Expired: seeder.Expired}, errors.Join(err, seeder.Close())
+}
+
+func admitToRelay(e entry, rule, scope string) error {
+	if e.opensRelayExport && e.rule != rule {
+		return fmt.Errorf("the export's IDs were read from %#.200q, and this relay reads %#q, so duplicates could pass and new events be dropped; "+
+			"run --prepare for a new --topic with the ID flags of the relay that was exported, and import into that", e.rule, rule)
+	}
+	if its, _, _ := record.Unscoped(e.stored); its != "" && its != scope {
+		return fmt.Errorf("its scope is %q, and a relay has none; give --scope to both export and import, so that no other scope's IDs are dropped", its)
+	}
+	return nil
 }
 
 // fingerprintOf gives the same as a relay that reads the ID, also if a repository had to hash that.
