@@ -12,6 +12,9 @@ import (
 // copies of them, and only those that it can see.
 func (s *settings) handler(subscription Subscription) delivery.Handler {
 	_, readsRecord := s.target.(RecordFunc)
+	if target, ok := s.target.(delivery.StoringTarget); ok {
+		_, readsRecord = target.IDStore()
+	}
 	needsMsg := !readsRecord || subscription.Route != nil
 	needsFields := needsMsg || s.contextFunc != nil
 	return func(ctx context.Context, m *Message) (err error) {
@@ -37,7 +40,12 @@ func (s *settings) handler(subscription Subscription) delivery.Handler {
 				return errors.New("the function of WithContextFunc must derive its context from the one that it is given")
 			}
 		}
-		return s.target.OnEvent(ctx, topic, msg, fields)
+		err = s.target.OnEvent(ctx, topic, msg, fields)
+		// A wrapper may have swallowed or reworded an inbox's refusal, and the record must not pass for that.
+		if refusal := s.admission.Refusal(); refusal != nil {
+			return refusal
+		}
+		return err
 	}
 }
 

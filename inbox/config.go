@@ -18,7 +18,7 @@ import (
 // Config describes an inbox. Only Scope is required.
 type Config struct {
 	// Scope names the logical consumer, in up to 255 bytes of text. Its replicas share a scope, and
-	// no other scope sees their IDs, so one table serves many.
+	// no other scope sees their IDs, so one table serves many. A scope serves one consumer group.
 	Scope string
 
 	// Schema and Table name the table, exactly as the catalog spells them. By default it is
@@ -27,7 +27,7 @@ type Config struct {
 
 	// Retention is how long the scope's IDs are kept, on the database's clock. The default is 7 days,
 	// and the least a minute. The longest among a scope's replicas applies, for that long after the last
-	// of those has stopped.
+	// of those has stopped. The ten longest stops, in which no replica reached the database, do not count.
 	Retention time.Duration
 
 	// Isolation is the level of the handler's transaction. The default is the database's.

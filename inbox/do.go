@@ -8,6 +8,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/internal/pause"
 )
 
@@ -25,6 +26,8 @@ const (
 // a serialization failure, a deadlock or an unanswered commit, Do starts over, up to 10 tries in
 // all. So handle may run several times, of which at most one commits. After any error it is safe to
 // call Do again.
+//
+// Given a consumer's context and its record's ID, Do refuses a second group as [Inbox.Target] does.
 func (in *Inbox[Tx]) Do(ctx context.Context, id string, handle func(ctx context.Context, tx Tx) error) (committed bool, err error) {
 	if handle == nil {
 		return false, errors.New("the inbox was given a nil handler")
@@ -32,6 +35,11 @@ func (in *Inbox[Tx]) Do(ctx context.Context, id string, handle func(ctx context.
 	c, err := in.newCall(id, handle)
 	if err != nil {
 		return false, err
+	}
+	if record := consumer.RecordFrom(ctx); record != nil && record.ID() == id {
+		if err := in.admit(ctx, record); err != nil {
+			return false, err
+		}
 	}
 	if committed, err = c.run(ctx); err == nil && !committed {
 		in.config.Logger.Debug().Str("id", id).Msg("dropped a duplicate")

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/seenlog/seenlog/internal/delivery"
 )
 
 // Inbox is one scope of a table of IDs. Tx is the type of the transaction that handlers get. Its
@@ -20,6 +22,9 @@ type Inbox[Tx any] struct {
 	stopPurging context.CancelFunc
 	purging     sync.WaitGroup
 
+	admitting chan struct{}                     // a lock on admitted, whose wait a context can end
+	admitted  map[*delivery.Admission]time.Time // the consumers that were admitted lately, and when
+
 	warnedOfNoID, warnedOfRetention atomic.Bool
 }
 
@@ -29,10 +34,10 @@ func OpenDriver[Tx any](ctx context.Context, driver Driver[Tx], config Config) (
 	if err != nil {
 		return nil, fmt.Errorf("open the inbox: %w", err)
 	}
-	in := &Inbox[Tx]{driver: driver, config: config}
+	in := &Inbox[Tx]{driver: driver, config: config, admitting: make(chan struct{}, 1), admitted: map[*delivery.Admission]time.Time{}}
 	err = in.maintain(ctx, "", in.findTable)
 	if err == nil {
-		_, err = in.agreeOnRetention(ctx)
+		_, err = in.agreeOnRetention(ctx, 0)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the inbox %s: %w", config.tableName(), err)

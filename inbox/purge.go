@@ -10,6 +10,9 @@ import (
 
 const (
 	purgeInterval = time.Minute
+	// Each purge announces the retention. An open inbox that finds none for longer than this was cut off
+	// from the database, or that was restored from a backup.
+	longestSilence = 2 * purgeInterval
 	// A purge in the background goes on where the last one ended. Once a day it starts over, for the rows
 	// that were locked when it passed them.
 	purgesToAFullOne = 24 * 60
@@ -40,7 +43,7 @@ func (in *Inbox[Tx]) Purge(ctx context.Context) (purged int, err error) {
 
 // purgeFrom passes over the IDs that were claimed before from, and returns how far it came.
 func (in *Inbox[Tx]) purgeFrom(ctx context.Context, from time.Time) (purged int, reached time.Time, err error) {
-	cutoff, err := in.agreeOnRetention(ctx)
+	cutoff, err := in.agreeOnRetention(ctx, longestSilence)
 	for limit := purgeBatch; err == nil; {
 		var rows, ids int
 		err = in.maintain(ctx, inIndexOrder, func(ctx context.Context, tx Tx) error {

@@ -18,7 +18,12 @@ func (*trickle) Rollback(context.Context, int) error     { return nil }
 
 func (d *trickle) QueryRow(_ context.Context, _ int, query string, args []any, dest ...any) error {
 	if !strings.Contains(query, "DELETE") {
-		*dest[0].(*time.Time) = time.Now()
+		if now, ok := dest[0].(*time.Time); ok {
+			*now = time.Now()
+		}
+		if announcements, ok := dest[len(dest)-1].(*string); ok {
+			*announcements = "[]"
+		}
 		return nil
 	}
 	d.starts = append(d.starts, args[1].(time.Time))

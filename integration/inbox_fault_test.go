@@ -63,16 +63,9 @@ func TestInboxBehindAPoolerNamesTheSettingWithWhichItWorks(t *testing.T) {
 // wantStop sends one record, which must end the consumer and be left for the next.
 func (b *targetBed) wantStop(builder *consumer.Builder, want string) {
 	b.t.Helper()
-	c := b.start(builder.WithDeadLetter(newTopic(b.t, 1, nil), 1))
 	b.Write(b.source, recordtest.Event(0, "a"))
-	ended := make(chan error, 1)
-	go func() { ended <- c.Wait() }()
-	expect.Eventually(b.t, "the consumer to stop", func() bool { return len(ended) > 0 })
-	if err := <-ended; !errors.Is(err, consumer.ErrFatal) || !strings.Contains(err.Error(), want) {
+	if err := b.awaitEnd(builder); !errors.Is(err, consumer.ErrFatal) || !strings.Contains(err.Error(), want) {
 		b.t.Errorf("it ended with %v", err)
-	}
-	if stats, at := c.Stats(), b.Committed(b.group, b.source, 0); stats.DeadLettered != 0 || at > 0 {
-		b.t.Errorf("it committed offset %d, and counts %+v", at, stats)
 	}
 	b.bank.wantBookings("a", 0)
 }
@@ -84,6 +77,18 @@ func TestInboxTargetStopsAtWhatNoWaitingMends(t *testing.T) {
 		in := b.open(b.bank.poolConfig())
 		b.bank.exec("DROP TABLE seenlog_inbox")
 		b.wantStop(b.builder().WithTarget(in.Target(bookValue)).WithCommitMode(consumer.CommitManual).WithConcurrency(4), "does not exist")
+	})
+	t.Run("the table goes after the group was admitted", func(t *testing.T) {
+		b := newTargetBed(t)
+		c := b.start(b.builder().WithTarget(b.booking()))
+		b.Write(b.source, recordtest.Event(0, "a"))
+		b.awaitCommit(1)
+		b.bank.exec("DROP TABLE seenlog_inbox")
+		b.Write(b.source, recordtest.Event(0, "b"))
+		expect.Eventually(t, "the consumer to stop", func() bool { return c.Stats().State != consumer.StateRunning })
+		if err := c.Wait(); !errors.Is(err, consumer.ErrFatal) || b.Committed(b.group, b.source, 0) != 1 {
+			t.Errorf("it ended with %v", err)
+		}
 	})
 	// The handler's statement is the one that fails, which is no more the record's fault.
 	t.Run("a pooler lacks prepared statements", func(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
+	"os"
 	"strings"
 	"testing"
 
@@ -77,6 +78,14 @@ func (b *bank) exec(statement string, args ...any) {
 	b.t.Helper()
 	_, err := b.pool.Exec(context.Background(), statement, args...)
 	expect.NoError(b.t, err)
+}
+
+// execGolden runs one of the inbox's golden files.
+func (b *bank) execGolden(name string) {
+	b.t.Helper()
+	golden, err := os.ReadFile("../inbox/testdata/" + name)
+	expect.NoError(b.t, err)
+	b.exec(string(golden))
 }
 
 func (b *bank) number(query string, args ...any) (n int) {

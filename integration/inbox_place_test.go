@@ -4,7 +4,6 @@ package integration
 
 import (
 	"context"
-	"os"
 	"testing"
 	"time"
 
@@ -25,9 +24,7 @@ func TestInboxTargetTellsRecordsWithoutAnIDAtOnePlaceApart(t *testing.T) {
 	in, err := pgxinbox.Open(t.Context(), b.pool, inbox.Config{Scope: "booking"})
 	expect.NoError(t, err)
 	defer in.Close()
-	golden, err := os.ReadFile("../inbox/testdata/version1_place.sql")
-	expect.NoError(t, err)
-	b.exec(string(golden))
+	b.execGolden("version1_place.sql")
 
 	const first, later = 1772355600000, 1772355600001
 	for _, c := range []struct {

@@ -3,7 +3,6 @@
 package integration
 
 import (
-	"os"
 	"testing"
 	"time"
 
@@ -29,23 +28,25 @@ func TestInboxPurgesOldIDsInBatches(t *testing.T) {
 		s.seedIDs("booking", "old-", "169 hours", 4500)
 		s.seedIDs("booking", "young-", "167 hours", 10)
 		s.seedIDs("mailing", "old-", "169 hours", 10)
+		s.markRunning("booking")
+		s.seedIDs("mailing", "last-", "0", 1)
 
 		var in anyInbox
 		for range 3 {
 			in = s.open(inbox.Config{})
 		}
-		expect.Eventually(t, "the replicas to purge by themselves", func() bool { return left() <= 20 })
-		if largest := s.number("SELECT max(size) FROM batches"); left() != 20 || largest != 1000 {
+		expect.Eventually(t, "the replicas to purge by themselves", func() bool { return left() <= 21 })
+		if largest := s.number("SELECT max(size) FROM batches"); left() != 21 || largest != 1000 {
 			t.Errorf("%d IDs are left, and the largest batch had %d", left(), largest)
 		}
 		wantCommitted(t, true)(in.book("old-1"))
 		wantCommitted(t, false)(in.book("young-1"))
 
 		in = s.open(inbox.Config{Scope: "mailing", Retention: time.Hour})
-		expect.Eventually(t, "the other scope to be purged", func() bool { return left() == 11 })
+		expect.Eventually(t, "the other scope to be purged", func() bool { return left() == 12 })
 		s.seedIDs("mailing", "older-", "61 minutes", 1500)
 		s.seedIDs("mailing", "newer-", "50 minutes", 1)
-		if purged, err := in.purge(t.Context()); purged != 1500 || err != nil || left() != 12 {
+		if purged, err := in.purge(t.Context()); purged != 1500 || err != nil || left() != 13 {
 			t.Errorf("Purge gave %d and %v, and left %d", purged, err, left())
 		}
 	})
@@ -70,6 +71,7 @@ func TestInboxPurgeIsLinearBesideALongSnapshot(t *testing.T) {
 			s.exec(inbox.Config{}.DDL() + "ALTER TABLE seenlog_inbox SET (autovacuum_enabled = off)")
 			s.exec(`INSERT INTO seenlog_inbox SELECT 'booking', sha256(int4send(n)), int4send(n), now() - interval '8 days' + n * $2::text::interval
 				FROM generate_series(1, $1) n`, rows, c.apart)
+			s.markRunning("booking")
 			s.exec(c.then)
 			snapshot, err := s.pool.BeginTx(t.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
 			expect.NoError(t, err)
@@ -104,25 +106,15 @@ func TestInboxKeepsIDsForTheLongestRetentionOfItsReplicas(t *testing.T) {
 		s.open(inbox.Config{Scope: "mailing", Retention: 90 * 24 * time.Hour})
 		s.seedIDs("booking", "young-", "29 days", 1)
 		s.seedIDs("booking", "old-", "31 days", 1)
-		in := s.open(inbox.Config{})
-		wantLeft := func(want int) {
-			t.Helper()
-			_, err := in.purge(t.Context())
-			expect.NoError(t, err)
-			expect.Eventually(t, "the purge", func() bool { return s.number(countIDs) <= want })
-			if left := s.number(countIDs); left != want {
-				t.Errorf("%d IDs are left, want %d", left, want)
-			}
-		}
-		wantLeft(1)
+		in := s.openQuiet(inbox.Config{})
+		s.wantAfterPurge(in, 1)
 		wantCommitted(t, false)(in.book("young-1"))
 
-		golden, err := os.ReadFile("../inbox/testdata/version1_retention.sql")
-		expect.NoError(t, err)
-		s.exec("DELETE FROM seenlog_inbox WHERE scope = 'booking' AND id = '';" + string(golden))
-		wantLeft(1)
+		s.exec("DELETE FROM seenlog_inbox WHERE scope = 'booking' AND id_sha256 LIKE 'retention1:%'")
+		s.execGolden("version1_retention.sql")
+		s.wantAfterPurge(in, 1)
 
-		s.exec("UPDATE seenlog_inbox SET claimed_at = now() WHERE scope = 'booking' AND id = ''") // 30 days on
-		wantLeft(0)
+		s.exec("UPDATE seenlog_inbox SET claimed_at = now() WHERE id_sha256 = 'retention1:2592000'") // 30 days on
+		s.wantAfterPurge(in, 0)
 	})
 }

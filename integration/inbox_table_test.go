@@ -4,7 +4,6 @@ package integration
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -17,11 +16,8 @@ import (
 
 func TestInboxOpensATableOfVersion1(t *testing.T) {
 	forEachInbox(t, nil, func(t *testing.T, s inboxSetup) {
-		for _, name := range []string{"version1.sql", "version1_rows.sql"} {
-			golden, err := os.ReadFile("../inbox/testdata/" + name)
-			expect.NoError(t, err)
-			s.exec(string(golden))
-		}
+		s.execGolden("version1.sql")
+		s.execGolden("version1_rows.sql")
 		in := s.open(inbox.Config{})
 		wantCommitted(t, false)(in.book("payment-1"))
 		wantCommitted(t, false)(in.book("\x00\xff"))

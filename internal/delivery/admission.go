@@ -45,12 +45,13 @@ func (a *Admission) Ask(ctx context.Context, store Store) error {
 	if err != nil || len(others) == 0 {
 		return err
 	}
-	err = fmt.Errorf("%w: group %q would drop every event that %q handled. %s", ErrOtherGroup, a.Group, others, store.Advice)
-	a.refusal.Store(&err)
-	return err
+	return fmt.Errorf("%w: group %q would drop every event that %q handled. %s", ErrOtherGroup, a.Group, others, store.Advice)
 }
 
-// Refusal returns the error with which a store has refused the group, or nil.
+// Refuse stops the consumer with a target's error, even if a wrapper swallows or rewords that.
+func (a *Admission) Refuse(err error) { a.refusal.Store(&err) }
+
+// Refusal returns the error of [Admission.Refuse], or nil.
 func (a *Admission) Refusal() error {
 	if refusal := a.refusal.Load(); refusal != nil {
 		return *refusal
