@@ -57,8 +57,8 @@ func (c *doctorCmd) Run(ctx context.Context, con *console) error {
 }
 
 func (c *doctorCmd) examineStateTopic(ctx context.Context, con *console, merged kafkaProperties) (doctor.Report, error) {
-	if c.Group != "" || c.ShardBy == "id" {
-		return doctor.Report{}, usageErrorf("--group and --shard-by go with --exactly-once")
+	if c.Group != "" {
+		return doctor.Report{}, usageErrorf("--group goes with --exactly-once")
 	}
 	setup, err := c.setup(merged)
 	if err != nil {

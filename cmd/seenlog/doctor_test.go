@@ -16,6 +16,7 @@ func TestDoctorExitsWithOneOnlyForAFault(t *testing.T) {
 	want(exitNo, "does not exist")
 	topic.run(t, "add", "-q", "a").expect(t, exitOK, "")
 	want(exitOK, "warning  replication")
+	want(exitOK, "warning  replication", "--shard-by=id")
 	want(exitNo, "--add-config 'retention.ms=720000000'", "--ttl=200h")
 	want(exitOK, `{"topic":"seen","healthy":true,"ids_per_second":`, "--json")
 
