@@ -102,13 +102,17 @@ func (r *reader) poll(ctx context.Context) {
 		fetches = append(fetches, more...)
 	default:
 	}
+	var lost bool
 	for _, fault := range fetches.Errors() {
 		place := record.Place{Topic: fault.Topic, Partition: fault.Partition}
 		r.fault = r.readError(place, fault.Err)
 		if loss, ok := errors.AsType[*kgo.ErrDataLoss](fault.Err); ok {
 			r.session.truncated[place] = loss.ResetTo
-			return // the records may be from after the loss, at offsets that were read before
+			lost = true
 		}
+	}
+	if lost {
+		return // the records may be from after the loss, at offsets that were read before
 	}
 	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 		if len(p.Records) > 0 {

@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -207,6 +209,11 @@ func (s *session) plan(ctx context.Context, streams []record.Stream, firstRun ui
 		if short && holds.Epoch >= 0 && holds.Epoch < was.Epoch || (short || source.Reset > holds.End) && s.doubts() {
 			return fmt.Errorf("%v: %w", place, errDeposedLeader)
 		}
+		if short && source.Truncated == rules.None && source.Reset == rules.None {
+			if source.Truncated, err = s.truncation(ctx, was, holds); err != nil {
+				return err
+			}
+		}
 		start := rules.Plan(streams[i], source, firstRun+uint32(i))
 		if start.Missed > 0 { // each session meets the gap again, until one has started
 			s.counts.outrun.Add(max(0, min(start.Missed, start.Next-s.outrunTo[place])))
@@ -230,13 +237,30 @@ func (s *session) plan(ctx context.Context, streams []record.Stream, firstRun ui
 	return nil
 }
 
+// truncation asks where a log that ends too early parted from what was read, and returns rules.None if the brokers cannot tell.
+// A reader learns that only while it runs, and stops at the first of several partitions.
+func (r *Relay) truncation(ctx context.Context, was record.Stream, holds kafka.Span) (int64, error) {
+	if was.Epoch < 0 || holds.Epoch <= was.Epoch { // within one epoch, the log may have been written over from anywhere
+		return rules.None, nil
+	}
+	answers, err := r.admin.OffsetForLeaderEpoch(ctx, kadm.OffsetForLeaderEpochRequest{was.Topic: {was.Partition: was.Epoch}})
+	answer, answered := answers[was.Topic][was.Partition]
+	if err = cmp.Or(err, answer.Err); err != nil {
+		return rules.None, fmt.Errorf("find where %v has lost records: %w", was.Place, err)
+	}
+	if !answered || answer.EndOffset < 0 {
+		return rules.None, nil
+	}
+	return min(answer.EndOffset, holds.End), nil
+}
+
 // firstOffsets returns where the settings' times put the streams that are new.
 func (s *session) firstOffsets(ctx context.Context, streams []record.Stream) (map[record.Place]int64, error) {
 	firsts := map[record.Place]int64{}
 	if !slices.ContainsFunc(streams, func(s record.Stream) bool { return len(s.Runs) == 0 }) {
 		return firsts, nil
 	}
-	for topic, since := range s.settings.Since {
+	for topic, since := range s.journal.settings().Since {
 		if _, copied := s.layout.sources[topic]; !copied {
 			continue
 		}
