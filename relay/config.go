@@ -48,8 +48,8 @@ type Config struct {
 	Group string
 	// Topic holds the IDs. It is created if it is missing, as are Topic-journal and Topic-verdicts.
 	Topic string
-	// Since is where a source that is new to the relay starts, by the records' timestamps, unless the group has
-	// offsets in it. By default it starts at its first record.
+	// Since is where a source that the relay has not yet read starts, by the records' timestamps, unless the group
+	// has offsets in it. By default it starts at its first record.
 	Since time.Time
 
 	// ID says where a record has its ID. The zero rule reads the header event_id.
@@ -68,7 +68,8 @@ type Config struct {
 	Transform func(ctx context.Context, record *Record) (keep bool, err error)
 
 	// TTL is the least time for which an ID is kept, DefaultTTL by default. Time in which the relay is stopped
-	// or behind does not count. The replica that started last decides for all.
+	// or behind does not count. A replica with a longer one raises it for all. One with a shorter one warns
+	// and keeps the relay's, unless it has AllowRepeats.
 	TTL time.Duration
 	// StateDir is this replica's own directory, a cache of Topic. By default it is one in the user's cache directory.
 	StateDir string
@@ -83,7 +84,7 @@ type Config struct {
 
 	// TakeOver lets this replica change the group or the target of a relay that has stopped, or leave out a source.
 	TakeOver bool
-	// AllowRepeats goes on where IDs were lost or the ID rule has changed, so that copies of earlier events may pass.
+	// AllowRepeats goes on where IDs were lost or the ID rule has changed, and shortens the TTL, so that copies of earlier events may pass.
 	AllowRepeats bool
 	// NeverRecreated promises that no topic is deleted and created again, which Kafka before 2.8 cannot show.
 	NeverRecreated bool
@@ -151,7 +152,6 @@ func (c Config) Check() error {
 func (c Config) withDefaults() Config {
 	c.TTL = cmp.Or(c.TTL, DefaultTTL)
 	c.Standbys = cmp.Or(c.Standbys, 1)
-	c.Shards = cmp.Or(c.Shards, 8)
 	c.CommitInterval = cmp.Or(c.CommitInterval, 100*time.Millisecond)
 	c.SessionTimeout = cmp.Or(c.SessionTimeout, 10*time.Second)
 	c.HeartbeatInterval = cmp.Or(c.HeartbeatInterval, min(500*time.Millisecond, c.SessionTimeout/3))
@@ -197,7 +197,7 @@ func (c Config) checkNumbers() (faults []error) {
 	if c.TTL < time.Second {
 		refuse("TTL must be at least 1s, not %v", c.TTL)
 	}
-	if c.Shards < 1 || c.Shards > mostShards {
+	if c.Shards < 0 || c.Shards > mostShards {
 		refuse("Shards must be from 1 to %d, not %d", mostShards, c.Shards)
 	}
 	if c.ReplicationFactor < 0 || c.ReplicationFactor > math.MaxInt16 {

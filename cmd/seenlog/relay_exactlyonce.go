@@ -29,7 +29,7 @@ type exactlyOnceFlags struct {
 	Standbys       int           `group:"exactlyonce" default:"1" help:"How many other replicas keep each shard of the IDs warm."`
 	CommitInterval time.Duration `group:"exactlyonce" default:"100ms" help:"The time from one commit to the next."`
 	Prepare        bool          `group:"exactlyonce" help:"Only create and check the topics, and exit, so that import can seed the IDs before the first start."`
-	AllowRepeats   bool          `group:"exactlyonce" help:"Go on where IDs were lost or their rule has changed, so that copies of earlier events may pass."`
+	AllowRepeats   bool          `group:"exactlyonce" help:"Go on where IDs were lost or their rule has changed, or shorten the TTL, so that copies of earlier events may pass."`
 }
 
 func (c *relayCmd) runExactlyOnce(ctx context.Context, con *console, rule eventid.Rule, withShards bool, listener net.Listener) (err error) {

@@ -12,6 +12,8 @@ import (
 	"github.com/seenlog/seenlog/internal/store/vfs"
 )
 
+const defaultShards = 8
+
 // Config describes a replica. The public package says what each field means, fills in defaults and checks them.
 type Config struct {
 	Clients          Clients
@@ -30,9 +32,9 @@ type Config struct {
 	Transform              func(context.Context, *kgo.Record) (keep bool, err error)
 
 	StateDir    string
-	FS          vfs.FS // nil for the disk
-	TTL         time.Duration
-	Shards      int32
+	FS          vfs.FS        // nil for the disk
+	TTL         time.Duration // what this replica asks for; the journal has the one that counts
+	Shards      int32         // 0 for defaultShards, or as many as there are
 	Standbys    int
 	Replicas    int16 // 0 for three, or else the brokers' choice
 	TopicConfig map[string]string

@@ -41,9 +41,11 @@ func (r *Relay) expire(ctx context.Context) error {
 	})
 }
 
-// ttl is the journal's, so the replica that started last decides for all.
-func (k *keeper) ttl() time.Duration {
-	return time.Duration(k.journal.settings().TTL) * time.Millisecond
+// ttl is the journal's, which another replica may change at any time.
+func (r *Relay) ttl() time.Duration { return ttlOf(r.journal.settings()) }
+
+func ttlOf(settings record.Settings) time.Duration {
+	return time.Duration(settings.TTL) * time.Millisecond
 }
 
 func (k *keeper) interval() time.Duration {

@@ -9,7 +9,7 @@ import (
 	"github.com/seenlog/seenlog/internal/record"
 )
 
-// markShards writes to each shard that has never had a record. Until then, a command such as import
+// markShards writes to each shard that is empty. Until then, a command such as import
 // would take the topic for an empty state topic, and write what the relay passes over.
 func (r *Relay) markShards(ctx context.Context) error {
 	spans, err := r.spans(ctx, r.cfg.Topic, kafka.Partitions(r.settings.Shards), kafka.ReadUncommitted)
@@ -18,7 +18,7 @@ func (r *Relay) markShards(ctx context.Context) error {
 	}
 	var marks []*kgo.Record
 	for shard, holds := range spans {
-		if holds.End == 0 {
+		if holds.Start == holds.End {
 			marks = append(marks, ownRecord(r.cfg.Topic, shard, record.Expiry(0).Value()))
 		}
 	}

@@ -196,7 +196,7 @@ func (m *migration) seed(ctx context.Context) error {
 		}
 	})
 	// IDs that were seen close together share a record, and so are kept up to that much longer.
-	grain := max(m.cfg.TTL/64, time.Second)
+	grain := max(m.ttl()/64, time.Second)
 	type batch struct {
 		shard int32
 		seen  uint32

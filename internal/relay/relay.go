@@ -26,7 +26,6 @@ type Relay struct {
 	topics   *topics
 	journal  *journal
 	settings record.Settings // as they were at the start
-	created  bool            // it found no settings, so the topics may be new
 	windows  *windows
 	name     string // stays the same across restarts, so that they wait for no timeout
 	member   *member

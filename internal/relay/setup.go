@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -54,10 +55,8 @@ func (r *Relay) open(ctx context.Context) error {
 	if _, err := franzgo.Retry(asking, func() (layout, error) { return r.topics.refresh(asking) }); err != nil {
 		return err
 	}
-	if r.created {
-		if err := r.markShards(asking); err != nil {
-			return err
-		}
+	if err := r.markShards(asking); err != nil {
+		return err
 	}
 	r.windows, err = openWindows(r)
 	return err
@@ -111,39 +110,55 @@ func (r *Relay) setUp(ctx context.Context) (ours record.Settings, err error) {
 	} else {
 		err = r.checkRestart(ctx, found, ours)
 	}
+	if !r.cfg.KeepSettings {
+		ours.TTL = r.agreeOnTTL(found)
+	}
 	if err == nil && t.claims.Partitions > 0 {
-		_, err = CheckClaims(t.claims.Config, r.cfg.TTL)
+		_, err = CheckClaims(t.claims.Config, ttlOf(ours))
 	}
 	if err != nil {
 		return ours, fmt.Errorf("topic %q cannot hold this relay's IDs: %w", r.cfg.Topic, err)
 	}
-	keeps := r.cfg.KeepSettings && found.Revision > 0
-	if err := rules.Unchanged(found, ours); keeps && err != nil {
+	if err := rules.Unchanged(found, ours, r.cfg.Shards); r.cfg.KeepSettings && found.Revision > 0 && err != nil {
 		return ours, fmt.Errorf("topic %q is prepared already, and only a replica that starts may change its settings: %w", r.cfg.Topic, err)
 	}
 
-	if err := r.createTopics(ctx, sources, ours.Migrating); err != nil {
+	if err := r.createTopics(ctx, sources, ours); err != nil {
 		return ours, err
 	}
 	ours.ClaimsID, ours.TargetID = t.claims.ID, t.pairs[r.cfg.From[0]].Target().ID
 	if found.Revision == 0 {
-		ours.Shards, r.created = t.claims.Partitions, true
+		ours.Shards = t.claims.Partitions
 	}
 	ours.Since, ours.Fold = r.since(found, sources), found.Fold
 	if found.Target != ours.Target || found.TargetID != ours.TargetID {
 		ours.Fold = t.fold()
 	}
-	if keeps || reflect.DeepEqual(found, ours) {
+	if reflect.DeepEqual(found, ours) {
 		return found, nil
 	}
 	return r.propose(ctx, ours)
 }
 
-// since adds the sources that are new. A time such as "two hours ago" must not move with each start.
+// agreeOnTTL keeps the longer TTL, since one replica with old or missing flags would else delete IDs for good.
+func (r *Relay) agreeOnTTL(found record.Settings) (milliseconds int64) {
+	if asked := r.cfg.TTL.Milliseconds(); asked >= found.TTL || r.cfg.AllowRepeats {
+		return asked
+	}
+	r.cfg.Logger.Warn().Str("topic", r.cfg.Topic).Msgf("keeping the relay's TTL of %v, though this replica has %v; give it --ttl %[1]v (TTL), "+
+		"or to shorten the window, give every replica the shorter one, and %[3]s once", ttlOf(found), r.cfg.TTL, allowRepeats)
+	return found.TTL
+}
+
+// since sets the time of the sources that are new, or not yet begun. After that, "two hours ago" must not move with each start.
 func (r *Relay) since(found record.Settings, sources []topicsync.Topic) map[string]record.Since {
 	since := maps.Clone(found.Since)
 	for _, source := range sources {
-		if !r.cfg.Since.IsZero() && !slices.Contains(found.Sources, source.Name) {
+		isNew := !slices.Contains(found.Sources, source.Name)
+		if !isNew && !found.Migrating { // a new revision would make another replica's migration start again
+			r.journal.view(func(j *rules.Journal) { isNew = !j.HasBegun(source.Name) })
+		}
+		if isNew && !r.cfg.Since.IsZero() {
 			if since == nil {
 				since = map[string]record.Since{}
 			}
@@ -329,7 +344,7 @@ func (r *Relay) countMembers(ctx context.Context, group string) (int, error) {
 	return len(groups[group].Members), nil
 }
 
-func (r *Relay) createTopics(ctx context.Context, sources []topicsync.Topic, migrating bool) (err error) {
+func (r *Relay) createTopics(ctx context.Context, sources []topicsync.Topic, ours record.Settings) (err error) {
 	t := r.topics
 	if err := t.openPairs(ctx, sources); err != nil {
 		return err
@@ -340,14 +355,14 @@ func (r *Relay) createTopics(ctx context.Context, sources []topicsync.Topic, mig
 	}
 	config := keptConfig()
 	maps.Copy(config, r.cfg.TopicConfig)
-	if t.claims, err = topicsync.Ensure(ctx, t.admin, r.cfg.Topic, r.cfg.Shards, config); err != nil {
+	if t.claims, err = topicsync.Ensure(ctx, t.admin, r.cfg.Topic, cmp.Or(r.cfg.Shards, defaultShards), config); err != nil {
 		return err
 	}
 	// Version 1 left it to retention to delete IDs. If this is refused, the warning below says what to do.
-	if migrating && t.claims.Config != nil && t.admin.Alter(ctx, r.cfg.Topic, map[string]string{"retention.ms": "-1"}) == nil {
+	if ours.Migrating && t.claims.Config != nil && t.admin.Alter(ctx, r.cfg.Topic, map[string]string{"retention.ms": "-1"}) == nil {
 		t.claims.Config["retention.ms"] = "-1"
 	}
-	warnings, err := CheckClaims(t.claims.Config, r.cfg.TTL)
+	warnings, err := CheckClaims(t.claims.Config, ttlOf(ours))
 	if err != nil {
 		return fmt.Errorf("topic %q cannot hold this relay's IDs: %w", r.cfg.Topic, err)
 	}

@@ -89,13 +89,6 @@ func (s *shard) lacks(ctx context.Context, w *window) (kafka.Span, error) {
 			return holds, err
 		}
 	}
-	if holds.Start == holds.End { // any record makes a repository refuse the topic
-		writing, cancel := context.WithTimeout(ctx, r.cfg.Timeout)
-		defer cancel()
-		if err := produce(writing, r.client, ownRecord(r.cfg.Topic, s.number, record.Expiry(0).Value())); err != nil {
-			return holds, err
-		}
-	}
 	holds.Start = min(max(holds.Start, w.next(), floor), holds.End)
 	return holds, nil
 }
@@ -149,7 +142,7 @@ func (s *shard) follow(stop context.Context, w *window) error {
 
 	fetched := make(chan kgo.Fetches)
 	go pollInto(ctx, f.client, fetched, func() {})
-	ticks := time.NewTicker(min(checkpointInterval, max(s.relay.cfg.TTL/8, time.Second)))
+	ticks := time.NewTicker(min(checkpointInterval, max(s.relay.ttl()/8, time.Second)))
 	defer ticks.Stop()
 	stopping := stop.Done()
 	for due := false; ; {
@@ -170,7 +163,7 @@ func (s *shard) follow(stop context.Context, w *window) error {
 		case <-roleChanged:
 		case <-ticks.C:
 			due = true
-			err = w.expire(f.core.Expiry())
+			err = w.expire(f.core.Expiry(), s.relay.ttl())
 		case fetches := <-fetched:
 			err = f.read(fetches)
 		}

@@ -26,9 +26,9 @@ type Held struct {
 
 // scratch opens a state directory that is the tool's own.
 func (t *Tool) scratch(dir string) (*windows, error) {
-	ttl := time.Duration(t.relay.settings.TTL) * time.Millisecond
+	ttl := ttlOf(t.relay.settings)
 	opened, err := store.Open(store.Config{Dir: dir, TTL: ttl, Tag: "a tool's copy of " + t.relay.cfg.Topic, Logger: t.relay.cfg.Logger})
-	return &windows{store: opened, ttl: ttl}, err
+	return &windows{store: opened}, err
 }
 
 // listing is one walk through the window.

@@ -274,7 +274,7 @@ func (t *topics) refreshOwn(ctx context.Context) (topicLayout, error) {
 			return topicLayout{}, finalf("topic %q was deleted and created again; %s", was.Name, fix)
 		}
 	}
-	if _, err := CheckClaims(now[0].Config, t.relay.cfg.TTL); err != nil {
+	if _, err := CheckClaims(now[0].Config, t.relay.ttl()); err != nil {
 		return topicLayout{}, finalf("topic %q was changed: %w", now[0].Name, err)
 	}
 	if err := CheckJournal(now[1].Config); err != nil {

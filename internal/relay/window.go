@@ -14,16 +14,15 @@ import (
 // windows is the state directory.
 type windows struct {
 	store *store.Store
-	ttl   time.Duration
 
-	mu      sync.Mutex
+	mu      sync.Mutex // held while a shard expires, so that the store's TTL stays as that has set it
 	sweptAt time.Time
 }
 
 func openWindows(r *Relay) (*windows, error) {
 	claims := r.topics.claims
 	cfg := store.Config{
-		Dir: r.cfg.StateDir, FS: r.cfg.FS, TTL: r.cfg.TTL, Logger: r.cfg.Logger,
+		Dir: r.cfg.StateDir, FS: r.cfg.FS, TTL: r.ttl(), Logger: r.cfg.Logger,
 		Tag: fmt.Sprintf("cluster %s, claims %s (%s), journal %s", r.cluster, claims.Name, claims.ID, r.topics.journal.ID),
 	}
 	for shards := range r.settings.Shards + 1 { // version 1 had its IDs in other shards, and the migration has written them all anew
@@ -31,14 +30,14 @@ func openWindows(r *Relay) (*windows, error) {
 	}
 	if cfg.Dir != "" {
 		opened, err := store.Open(cfg)
-		return &windows{store: opened, ttl: cfg.TTL}, err
+		return &windows{store: opened}, err
 	}
 	dirs, err := machine.StateDirs(claims.Name, cfg.Tag)
 	for _, cfg.Dir = range dirs {
 		var opened *store.Store
 		if opened, err = store.Open(cfg); err == nil {
 			r.cfg.Logger.Info().Str("dir", cfg.Dir).Msg("using the default state directory")
-			return &windows{store: opened, ttl: cfg.TTL}, nil
+			return &windows{store: opened}, nil
 		}
 		if !errors.Is(err, store.ErrInUse) {
 			break
@@ -63,9 +62,8 @@ func (w *windows) open(number int32) (*window, error) {
 
 // sweep expires the shards that other replicas have now, which stay in case they come back. They keep a TTL
 // more than the open ones, since such a shard must hold all that a judge needs before it has read this expiry.
+// The caller holds the lock.
 func (w *windows) sweep(expiry time.Time) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if time.Since(w.sweptAt) < time.Minute {
 		return nil
 	}
@@ -110,8 +108,11 @@ func (w *window) Put(ids []record.Fingerprint, winners []record.Winner, at time.
 func (w *window) next() int64 { return w.disk.Next() }
 
 // expire frees the disk of winners from before a time, which count for nothing already.
-func (w *window) expire(expiry time.Time) error {
-	return diskFault(errors.Join(w.disk.Expire(expiry.Add(w.windows.ttl)), w.windows.sweep(expiry)))
+func (w *window) expire(expiry time.Time, ttl time.Duration) error {
+	w.windows.mu.Lock()
+	defer w.windows.mu.Unlock()
+	w.windows.store.SetTTL(ttl)
+	return diskFault(errors.Join(w.disk.Expire(expiry.Add(ttl)), w.windows.sweep(expiry)))
 }
 
 func (w *window) reset() error { return diskFault(w.disk.Reset()) }

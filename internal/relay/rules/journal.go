@@ -82,6 +82,15 @@ func (j *Journal) Untouched() bool {
 	return len(j.Sessions) == 0 && !j.Settings.Migrating && j.Settings.Leftovers == ""
 }
 
+// HasBegun reports whether a session has decided, or may be deciding, where a partition of a source starts.
+func (j *Journal) HasBegun(topic string) bool {
+	places := slices.Collect(maps.Keys(j.Streams))
+	for _, session := range j.Sessions {
+		places = append(places, session.Places...)
+	}
+	return slices.ContainsFunc(places, func(p record.Place) bool { return p.Topic == topic })
+}
+
 // Holders returns the open sessions that have any of these places, the oldest first.
 func (j *Journal) Holders(places []record.Place) (sessions []int64) {
 	wanted := make(map[record.Place]bool, len(places))

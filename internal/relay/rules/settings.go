@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,7 +17,7 @@ type Consent struct {
 }
 
 // Agree compares the journal's settings with a replica's, and names each difference that needs consent.
-// Anyone may change the TTL, and add a source.
+// Anyone may raise the TTL, and add a source.
 func Agree(found, ours record.Settings, consent Consent) error {
 	const takeOver = "give --shared-state (TakeOver)"
 	var faults []error
@@ -48,8 +49,8 @@ func Agree(found, ours record.Settings, consent Consent) error {
 	return errors.Join(faults...)
 }
 
-// Unchanged names each setting in which a replica differs from the journal, with or without consent.
-func Unchanged(found, ours record.Settings) error {
+// Unchanged names each setting in which a replica differs from the journal, with or without consent. Shards is 0 if it names no number.
+func Unchanged(found, ours record.Settings, shards int32) error {
 	var faults []error
 	compare := func(name string, its, given any) {
 		if its, given := fmt.Sprint(its), fmt.Sprint(given); its != given {
@@ -61,6 +62,7 @@ func Unchanged(found, ours record.Settings) error {
 	compare("target", found.Target, ours.Target)
 	compare("target's topic ID", found.TargetID, ours.TargetID)
 	compare("ID rule", found.Rule, ours.Rule)
+	compare("partition count", found.Shards, cmp.Or(shards, found.Shards))
 	compare("TTL", time.Duration(found.TTL)*time.Millisecond, time.Duration(ours.TTL)*time.Millisecond)
 	return errors.Join(faults...)
 }
