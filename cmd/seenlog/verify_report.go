@@ -36,9 +36,10 @@ type shownFinding struct {
 	Kind  compare.Kind  `json:"kind"`
 	Doubt compare.Doubt `json:"cannot_tell,omitempty"`
 	jsonID
-	Source *shownPosition `json:"source,omitempty"`
-	Target *shownPosition `json:"target,omitempty"`
-	Other  *shownPosition `json:"other,omitempty"`
+	Source  *shownPosition `json:"source,omitempty"`
+	Target  *shownPosition `json:"target,omitempty"`
+	Other   *shownPosition `json:"other,omitempty"`
+	Deleted int64          `json:"deleted_offsets,omitempty"`
 
 	id string
 }
@@ -58,7 +59,9 @@ var doubtReasons = map[compare.Doubt]string{
 	compare.OpenTransaction: "a transaction is open in the target, and may hide their copies; try again once it has ended",
 	compare.TargetCut:       "retention may have deleted their copies",
 	compare.TargetCompacted: "compaction or retention may have removed their copies",
-	compare.SourceCut:       "retention or compaction may have removed their originals",
+	compare.SourceCut:       "retention or compaction may have removed their originals, or the source was recreated or truncated",
+	compare.Outrun:          "retention has deleted offsets that the relay had not passed, and their events may be lost; raise the source's retention",
+	compare.TTLChanged:      "their IDs may have expired under a shorter TTL that the relay had before",
 	compare.FirstDeleted:    "they may be duplicates of records that are gone from both sides; the relay's --topic tells for recent ones",
 	compare.LettersCut:      "retention may have deleted their dead letters",
 	compare.KeptTimestamp:   "they have kept an earlier copy's timestamp, and may have come after the TTL",
@@ -105,6 +108,7 @@ func (c *verifyCmd) shown(r verify.Report) shownVerdict {
 	}
 	for _, f := range r.Findings {
 		finding := shownFinding{Kind: f.Kind, Doubt: f.Doubt, jsonID: newJSONID(f.ID), id: f.ID, Target: inTarget(f.Target), Other: inTarget(f.Other)}
+		finding.Deleted = f.Deleted
 		if f.Source != nil {
 			place := r.Streams[f.Source.Place]
 			finding.Source = &shownPosition{place.Topic, place.Partition, f.Source.Offset}
@@ -165,6 +169,8 @@ func conclusion(s shownVerdict, r verify.Report, faults []string) string {
 		return "The topics agree: nothing is lost, repeated or out of order."
 	case len(s.Doubts) == 0:
 		return "Cannot tell: the relay has copied nothing yet."
+	case s.Doubts[compare.Outrun] > 0:
+		return "Cannot tell: retention has overtaken the relay, so events may be lost."
 	case s.Doubts[compare.TargetCut]+s.Doubts[compare.SourceCut] > 0 && r.LatestDoubt > 0:
 		next := time.UnixMilli(r.LatestDoubt + 1)
 		return "Cannot tell: all that can be judged agrees. To judge only what is later, give --since " + formatTime(next)
@@ -200,6 +206,8 @@ func listFindings(text *strings.Builder, findings []shownFinding, total int64, w
 
 func (f shownFinding) inWords() string {
 	switch {
+	case f.Deleted > 0:
+		return fmt.Sprintf("%v to offset %d", f.Source, f.Source.Offset+f.Deleted-1)
 	case f.Kind == compare.Lost:
 		return fmt.Sprintf("%v has no copy", f.Source)
 	case f.Kind == compare.Repeated && f.Other != nil:

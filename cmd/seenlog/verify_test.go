@@ -14,6 +14,7 @@ import (
 	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/internal/testing/relaytest"
 	"github.com/seenlog/seenlog/kafkatest"
+	"github.com/seenlog/seenlog/relay"
 )
 
 // fillTopic creates a topic with the words of relaytest.Records in each partition. "a@5" has the timestamp of second 5.
@@ -123,6 +124,54 @@ func TestVerifyFollowsARelay(t *testing.T) {
 	verify().expectPart(t, exitOK, "The topics agree")
 	job.DeleteBefore(job.To, 0, job.Read(job.To)[0][2].Offset)
 	verify().expectPart(t, exitCannotTell, "retention may have deleted their copies")
+}
+
+func TestVerifyCannotTellAfterASourceHasLostRecords(t *testing.T) {
+	t.Parallel()
+	job := relaytest.New(t, kafkatest.New(t).Brokers(), 1)
+	verify := func() result {
+		return seenlog(t, "verify", "-b", job.Brokers[0], "--driver=franz-go", "--from", job.From, "--to", job.To, "--topic", job.Topic)
+	}
+	run := func(want string) {
+		replica := job.Start(job.Config())
+		job.Expect(want)
+		replica.Stop()
+	}
+	job.Write(0, "a")
+	run("a")
+	job.Write(0, "gone gone/2")
+	job.DeleteBefore(job.From, 0, 3)
+	verify().expectPart(t, exitCannotTell, " 0@1 to offset 2\n")
+
+	job.Delete(job.From)
+	job.Create(job.From, 1)
+	job.Produce(relaytest.Records(job.From, 0, "a/2 b")...)
+	verify().expectPart(t, exitCannotTell, "the source was recreated")
+	run("a b")
+	job.Start(job.Config()).Stop() // a later session keeps the fact
+	verify().expectPart(t, exitCannotTell, "the source was recreated")
+	job.Produce(relaytest.Records(job.To, 0, "z")...)
+	verify().expectPart(t, exitNo, "1 invented:\n  z ")
+}
+
+func TestVerifyCannotTellARepeatUnderAFormerTTL(t *testing.T) {
+	t.Parallel()
+	job := relaytest.New(t, kafkatest.New(t).Brokers(), 1)
+	job.From, job.To = "in", "out"
+	start := time.Now().Add(-time.Hour)
+	fillTopic(job, job.From, start, "a a@120")
+	fillTopic(job, job.To, start, "a a@120")
+	verifyWith := func(ttl time.Duration) result {
+		cfg := job.Config()
+		cfg.TTL = ttl
+		opened, err := relay.Open(t.Context(), cfg)
+		job.Must(err)
+		job.Must(opened.Close())
+		return seenlog(t, "verify", "-b", job.Brokers[0], "--driver=franz-go", "--from=in", "--to=out", "--topic", job.Topic)
+	}
+	verifyWith(time.Minute).expectPart(t, exitOK, "The topics agree")
+	verifyWith(time.Hour).expectPart(t, exitCannotTell, "under a shorter TTL")
+	verifyWith(2*time.Hour).expectPart(t, exitCannotTell, "under a shorter TTL")
 }
 
 func TestVerifyTakesEveryFlagOfTheRelay(t *testing.T) {

@@ -19,8 +19,12 @@ func relayValues() map[string]any {
 	stream := Stream{
 		Place: place, TopicID: "source", TargetID: "target", Reach: 900, Runs: []Run{{5, 4}, {7, 2}}, FormerRuns: []uint32{1},
 		Progress: Progress{Position{5, 1}, &Pending{Position{6, 1}, 1000, 1, 77}}, CheckTo: 8, SkipTo: 9, Refused: new(int64(6)), Abandoned: []Range{gone},
+		Lost: LostLog{1_800_000_000_001, 70},
 	}
-	settings := Settings{1, "g", []string{"in"}, "out", "target", 2, "claims", 8, `header "event_id"`, 604800000, map[string]Since{"in": {1_800_000_000_000, 2}}, true, "ids-leftovers"}
+	settings := Settings{
+		1, "g", []string{"in"}, "out", "target", 2, "claims", 8, `header "event_id"`, 604800000,
+		map[string]Since{"in": {1_800_000_000_000, 2}}, true, "ids-leftovers", TTLHistory{1000, 604800000, 1_800_000_000_002},
+	}
 	open := Open{"member", "seenlog-g-name", []Place{place}}
 	return map[string]any{
 		"claims": &Claims{Session: 300, Round: 2, List: []RelayClaim{{a, 1, 1000, false, 0}, {b, 1, 1003, false, 0}, {a, 2, 0, true, 0}, {b, 3, 5, false, ClaimDigest([]byte("v"))}}},

@@ -41,6 +41,15 @@ type Settings struct {
 	Migrating bool `json:"migrating,omitempty"`
 	// Leftovers names the topic of the routed records that a migration found, until they are copied.
 	Leftovers string `json:"leftovers,omitempty"`
+	// TTLs is set once the TTL has been changed, so that a tool can judge what was copied before.
+	TTLs TTLHistory `json:"ttls,omitzero"`
+}
+
+// TTLHistory has the shortest and the longest TTL so far, and the time of the last change, all in milliseconds.
+type TTLHistory struct {
+	Shortest  int64 `json:"shortest_ms"`
+	Longest   int64 `json:"longest_ms"`
+	ChangedAt int64 `json:"changed_ms"`
 }
 
 // Since is the time at which a source's partitions start, unless the group has an offset. Those that are added later start at their first record.
@@ -114,6 +123,14 @@ type Stream struct {
 	Refused *int64 `json:"refused,omitempty"`
 	// Abandoned are ranges of which the shards may not have heard yet.
 	Abandoned []Range `json:"abandoned,omitempty"`
+	// Lost is set once the partition has been recreated or truncated, so that a tool knows which copies may have no original.
+	Lost LostLog `json:"lost,omitzero"`
+}
+
+// LostLog says when a stream was last found to have lost its log, and where its partition of the target ended then.
+type LostLog struct {
+	UnixMilli int64 `json:"ms"`
+	TargetEnd int64 `json:"target_end"`
 }
 
 // Run gives a number to a stream's offsets. No offset is copied or dropped twice under one number.

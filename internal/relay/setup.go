@@ -131,6 +131,7 @@ func (r *Relay) setUp(ctx context.Context) (ours record.Settings, err error) {
 		ours.Shards = t.claims.Partitions
 	}
 	ours.Since, ours.Fold = r.since(found, sources), found.Fold
+	ours.TTLs = rules.HistoryAfter(found, ours.TTL, time.Now())
 	if found.Target != ours.Target || found.TargetID != ours.TargetID {
 		ours.Fold = t.fold()
 	}

@@ -223,7 +223,14 @@ func (s *session) plan(ctx context.Context, streams []record.Stream, firstRun ui
 		if start.Warning != "" {
 			log.Warn().Msg(start.Warning)
 		}
-		start.TargetID = s.layout.target.id
+		if start.TargetID != s.layout.target.id {
+			start.TargetID, start.Lost.TargetEnd = s.layout.target.id, 0
+		}
+		if start.LostLog {
+			if start.Lost, err = s.lostLog(ctx, place); err != nil {
+				return err
+			}
+		}
 		streams[i] = start.Stream
 
 		stored, _ := offsets.Lookup(place.Topic, place.Partition)
@@ -235,6 +242,13 @@ func (s *session) plan(ctx context.Context, streams []record.Stream, firstRun ui
 		s.streams = append(s.streams, stream)
 	}
 	return nil
+}
+
+// lostLog notes where the copies of a lost log end. Its last commit is settled, so none can follow.
+func (s *session) lostLog(ctx context.Context, place record.Place) (record.LostLog, error) {
+	partition := s.topics.targetPartition(place)
+	spans, err := s.spans(ctx, s.cfg.To, []int32{partition}, kafka.ReadUncommitted)
+	return record.LostLog{UnixMilli: time.Now().UnixMilli(), TargetEnd: spans[partition].End}, err
 }
 
 // truncation asks where a log that ends too early parted from what was read, and returns rules.None if the brokers cannot tell.

@@ -81,6 +81,9 @@ func (r *run) newVerdicts() *verdicts {
 		for _, run := range stream.Runs {
 			v.streams[run.Number] = int32(s)
 		}
+		if stream.Lost.UnixMilli > 0 { // a former run's offsets may be those of the log that is gone
+			continue
+		}
 		for _, number := range stream.FormerRuns {
 			v.streams[number] = int32(s)
 		}

@@ -50,6 +50,7 @@ func (r *run) readJournal(ctx context.Context) error {
 		return fmt.Errorf("%w: the relay of %q reads IDs from %s, not from %s", ErrOtherRelay, r.Topic, settings.Rule, rule)
 	}
 	r.TTL, r.report.HasJournal = time.Duration(settings.TTL)*time.Millisecond, true
+	r.setup.TTLs = settings.TTLs
 	return nil
 }
 
@@ -84,19 +85,38 @@ func (r *run) groupOffsets(ctx context.Context) (groupOffsets, error) {
 	return offsets, nil
 }
 
-// done returns the offset below which the relay has finished a source's partition.
-func (r *run) done(place record.Place, topicID string, offsets groupOffsets) int64 {
+// done returns the offset below which the relay has finished a source's partition, and whether it has begun that.
+func (r *run) done(place record.Place, topicID string, offsets groupOffsets) (offset int64, begun bool) {
 	if r.journal != nil {
 		if stream, known := r.journal.Streams[place]; known && stream.TopicID == topicID {
-			return max(stream.Next, 0)
+			return max(stream.Next, 0), true
 		}
-		return 0
+		return 0, false
 	}
 	stored, found := offsets.stored[place]
 	if !found || stored.Offset < 0 || !commitmeta.Parse(&stored.Metadata).AppliesTo(commitmeta.Origin{ClusterID: offsets.cluster, TopicID: topicID}) {
-		return compare.Unknown
+		return compare.Unknown, false
 	}
-	return stored.Offset
+	return stored.Offset, true
+}
+
+// noteLostLogs marks the copies whose originals may have gone when a source was recreated or truncated.
+func (r *run) noteLostLogs(source *topicread.Topic) {
+	if r.journal == nil {
+		return
+	}
+	for place, stream := range r.journal.Streams {
+		partition := r.targetOf(place.Partition)
+		if place.Topic != source.Name || int(partition) >= len(r.setup.Target) {
+			continue
+		}
+		lost := stream.Lost
+		if stream.TopicID != source.ID { // the relay has not come to the new topic, or that lacks this partition
+			lost = record.LostLog{UnixMilli: time.Now().UnixMilli(), TargetEnd: r.target.Partitions[partition].End}
+		}
+		all := &r.setup.Target[partition].Lost
+		all.UnixMilli, all.TargetEnd = max(all.UnixMilli, lost.UnixMilli), max(all.TargetEnd, lost.TargetEnd)
+	}
 }
 
 func (r *run) targetOf(partition int32) int32 {

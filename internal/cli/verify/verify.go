@@ -195,8 +195,11 @@ func (r *run) openSource(ctx context.Context, name string, offsets groupOffsets)
 	for p := range int32(len(source.Partitions)) {
 		place := record.Place{Topic: name, Partition: p}
 		r.report.Streams = append(r.report.Streams, place)
-		r.setup.Streams = append(r.setup.Streams, compare.Stream{Target: r.targetOf(p), From: from[p], Done: r.done(place, source.ID, offsets)})
+		stream := compare.Stream{Target: r.targetOf(p), From: from[p]}
+		stream.Done, stream.Begun = r.done(place, source.ID, offsets)
+		r.setup.Streams = append(r.setup.Streams, stream)
 	}
+	r.noteLostLogs(source)
 	return nil
 }
 

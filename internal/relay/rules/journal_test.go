@@ -42,7 +42,7 @@ func TestPlanStartsAnewWhereALogHasLostRecords(t *testing.T) {
 	} {
 		start := Plan(stream, c.source, 2)
 		want := []record.Range{{Run: 1, From: 20, To: 30}}
-		if _, run := Treat(&start.Stream, 25); start.Next != c.next || run != 2 || !reflect.DeepEqual(start.Abandoned, want) || start.Warning == "" {
+		if _, run := Treat(&start.Stream, 25); start.Next != c.next || run != 2 || !reflect.DeepEqual(start.Abandoned, want) || start.Warning == "" || !start.LostLog {
 			t.Errorf("%s: got %+v", name, start)
 		}
 	}

@@ -30,6 +30,7 @@ type Start struct {
 	record.Stream
 	Missed  int64  // offsets that were deleted before they were copied
 	Warning string // or ""
+	LostLog bool   // records that were read may be gone, and their offsets used again
 }
 
 // Settle returns a stream without its pending commit, once the target has said how that ended.
@@ -92,6 +93,7 @@ func Plan(stream record.Stream, source Source, run uint32) Start {
 	for len(p.Runs) > 1 && p.Runs[1].From <= p.Next {
 		p.Runs = p.Runs[1:]
 	}
+	p.LostLog = p.LostLog && len(stream.Runs) > 0
 	p.Refused, p.FormerRuns = nil, formerRuns(stream, p.Runs)
 	return p.Start
 }
@@ -130,6 +132,7 @@ func (p *planner) moveTo(offset int64) { p.Position = record.Position{Next: offs
 // restart takes up a log whose offsets have nothing to do with those that were claimed.
 func (p *planner) restart(source Source, from int64) {
 	p.abandon(p.Next, math.MaxInt64)
+	p.LostLog = true
 	p.Stream = record.Stream{
 		Place: source.Place, TopicID: source.TopicID, Reach: from, Runs: []record.Run{{From: from, Number: p.run}}, Abandoned: p.Abandoned,
 	}

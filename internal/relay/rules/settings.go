@@ -67,6 +67,15 @@ func Unchanged(found, ours record.Settings, shards int32) error {
 	return errors.Join(faults...)
 }
 
+// HistoryAfter returns the history of the TTL once a replica has set one at a time.
+func HistoryAfter(found record.Settings, ttl int64, now time.Time) record.TTLHistory {
+	was := found.TTLs
+	if found.Revision == 0 || ttl == found.TTL {
+		return was
+	}
+	return record.TTLHistory{Shortest: min(cmp.Or(was.Shortest, found.TTL), ttl), Longest: max(was.Longest, found.TTL, ttl), ChangedAt: now.UnixMilli()}
+}
+
 // Supersede returns an error if another replica has changed the settings so that a running one must stop.
 func Supersede(was, now record.Settings) error {
 	switch {

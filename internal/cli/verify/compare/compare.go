@@ -27,6 +27,8 @@ type Setup struct {
 	Now int64
 	// TTL is in milliseconds, and 0 if IDs never expire.
 	TTL int64
+	// TTLs is zero unless the TTL has been changed.
+	TTLs record.TTLHistory
 	// Since is the time before which nothing is in doubt, or 0.
 	Since int64
 	// RemovalsFrom is the time before which a removal may have left no mark, or 0.
@@ -47,6 +49,8 @@ type Log struct {
 	Holes bool
 	// Blocked says that an open transaction hides its last records.
 	Blocked bool
+	// Lost is for a partition of the target. It is zero unless one of its sources was recreated or truncated.
+	Lost record.LostLog
 }
 
 // Unknown stands for an offset that is not known.
@@ -61,6 +65,8 @@ type Stream struct {
 	From int64
 	// Done is the offset below which the relay had finished before the target was read, or Unknown.
 	Done int64
+	// Begun says that the relay has taken the stream up, so that it has to copy every record from Done on.
+	Begun bool
 	// StartTime is the time of its first record that is left.
 	StartTime int64
 }
@@ -232,8 +238,20 @@ func (c *Comparison) Report() Report {
 	c.byPosition.Close()
 	c.checkKeys()
 	c.byKey.Close()
+	c.checkOutrun()
 	c.report.finish(c.setup.Limit)
 	return c.report
+}
+
+// checkOutrun reports the offsets that retention has deleted ahead of the relay. A From that is past a stream's start excuses
+// them. One that is at its start may stand for any earlier offset.
+func (c *Comparison) checkOutrun() {
+	for s, stream := range c.setup.Streams {
+		if stream.Begun && stream.Done < stream.Start && stream.From <= stream.Start {
+			finding := Finding{Kind: Lost, Doubt: Outrun, Source: &Position{int32(s), stream.Done}, Deleted: stream.Start - stream.Done}
+			c.add(finding, &Row{Record: Record{Time: stream.StartTime}})
+		}
+	}
 }
 
 func (c *Comparison) targetLog(partition int32) Log {

@@ -142,6 +142,30 @@ func cutBoth(verdict Mark) func(*world) {
 }
 
 func TestFindings(t *testing.T) {
+	wonInCompacted := func(offset int64) func(*world) {
+		return func(w *world) {
+			w.Streams[0].Holes, w.Target[0].Start = true, 1
+			w.marks = func(c *Comparison) {
+				c.Judged(keyOf("x"), Won, 0, offset)
+				c.Judged(keyOf("x"), Dropped, 0, 2)
+			}
+		}
+	}
+	outrun := func(from int64, begun bool) func(*world) {
+		return func(w *world) { w.Streams[0] = Stream{Log: Log{Start: 2}, From: from, Done: 1, Begun: begun} }
+	}
+	recreated := func(targetStart int64) func(*world) {
+		return func(w *world) {
+			w.Target[0] = Log{Start: targetStart, Lost: record.LostLog{UnixMilli: epoch, TargetEnd: 2}}
+		}
+	}
+	raised := func(w *world) {
+		w.TTLs = record.TTLHistory{Shortest: 10 * hour, Longest: ttl, ChangedAt: epoch + 20*hour}
+	}
+	lowered := func(w *world) {
+		cutBoth(0)(w)
+		w.TTLs = record.TTLHistory{Shortest: ttl, Longest: 3 * ttl, ChangedAt: epoch + 250*hour}
+	}
 	later := func(w *world) { w.Now = epoch + 500*hour }
 	for _, c := range []struct {
 		name, sources, target, want string
@@ -204,6 +228,22 @@ func TestFindings(t *testing.T) {
 		{"both cut, and the relay dropped it", "x b x/2 c", "x b c", "", cutBoth(Dropped)},
 		{"both cut, and it had won", "a b x c", "a b c", "lost s0@2", cutBoth(Won)},
 		{"both cut, more than a TTL before", "a b x@200 c@200", "a b c@200", "lost s0@2", cutBoth(0)},
+		{"a winner that a compacted source still has", "b x x/2 c", "a b c", "lost s0@1", wonInCompacted(1)},
+		{"a winner that compaction has removed", "b c x/2", "x b c", "", wonInCompacted(1)},
+
+		{"retention has overtaken the relay", "a b c d", "", "lost? deleted_before_copied s0@1", outrun(0, true)},
+		{"it may have done so after --since", "a b c d", "", "lost? deleted_before_copied s0@1", outrun(2, true)},
+		{"it has done so before --since", "a b c d", "", "", outrun(3, true)},
+		{"a cut before the relay has begun", "a b c d", "", "", outrun(0, false)},
+
+		{"a recreated source", "b/2 c", "a b c", "invented? source_cut t0@0, invented? source_cut t0@1", recreated(0)},
+		{"invented after that", "b c", "a b z c", "invented t0@2, invented? source_cut t0@0", recreated(0)},
+		{"lost after that", "b c d", "a b d", "lost s0@1, invented? source_cut t0@0", recreated(0)},
+		{"a recreated source and a cut target", "c a/2", "a b c", "lost? first_copy_deleted s0@1", recreated(2)},
+		{"a repeat before the TTL was raised", "a a@15", "a a@15", "repeated? ttl_changed s0@1 t0@1", raised},
+		{"a repeat within either TTL", "a a@5", "a a@5", "repeated s0@1 t0@1", raised},
+		{"a repeat after the TTL was raised", "a@20 a@35", "a@20 a@35", "repeated s0@1 t0@1", raised},
+		{"both cut, within a former TTL", "a b x@200 c@200", "a b c@200", "lost? first_copy_deleted s0@2", lowered},
 	} {
 		w := newWorld(partitionsOf(c.sources), partitionsOf(c.target))
 		if c.change != nil {

@@ -3,6 +3,7 @@ package compare
 import (
 	"cmp"
 	"math"
+	"slices"
 )
 
 // byKey puts a key's marks first. An ID's uncopied originals follow, and then its copies, by time. The
@@ -31,9 +32,10 @@ func (r *Row) rank() int {
 type group struct {
 	removals         int
 	seeded, lettered bool
-	dropped          bool // the relay has judged a record to be a duplicate
-	wonSomewhere     bool // and one to be the first, in a stream that is not known
-	winner           *Row // a mark for a record that won, and is still in its source
+	dropped          bool       // the relay has judged a record to be a duplicate
+	wonSomewhere     bool       // and one to be the first, in a stream that is not known
+	won              []Position // where records were judged to be the first
+	winner           *Row       // an uncopied original that is at one of those
 
 	// due counts the uncopied originals that the relay has passed, and first is the earliest of them.
 	due   int64
@@ -65,7 +67,7 @@ func (c *Comparison) checkKeys() {
 		for next := c.byKey.Peek(); next != nil && next.Key == key; next = c.byKey.Peek() {
 			switch row := c.byKey.Pop(); {
 			case row.Mark != 0:
-				c.takeMark(&g, row)
+				g.takeMark(row)
 			case row.Role != uncopied:
 				c.takeCopy(&g, &row)
 			case row.Class == Identified:
@@ -78,7 +80,7 @@ func (c *Comparison) checkKeys() {
 	}
 }
 
-func (c *Comparison) takeMark(g *group, row Row) {
+func (g *group) takeMark(row Row) {
 	switch row.Mark {
 	case Removed:
 		g.removals++
@@ -91,8 +93,8 @@ func (c *Comparison) takeMark(g *group, row Row) {
 	case Won:
 		if row.Stream == Unknown {
 			g.wonSomewhere = true
-		} else if stream := c.setup.Streams[row.Stream]; row.Source >= stream.Start && !stream.Holes {
-			g.winner = new(row)
+		} else {
+			g.won = append(g.won, *row.source())
 		}
 	}
 }
@@ -130,6 +132,9 @@ func (c *Comparison) standingOf(row *Row) (standing, Doubt) {
 }
 
 func (c *Comparison) takeOriginal(g *group, row Row) {
+	if slices.Contains(g.won, *row.source()) {
+		g.winner = new(row)
+	}
 	standing, doubt := c.standingOf(&row)
 	switch standing {
 	case earlier:
@@ -246,10 +251,10 @@ func (c *Comparison) checkRepeat(g *group, row *Row, finding Finding) {
 	before, ttl := &g.previous, c.setup.TTL
 	finding.Kind, finding.Other, finding.Doubt = Repeated, before.target(), ""
 	switch {
-	case ttl > 0 && (before.Time > 0 && row.Time-before.Time >= ttl || before.Watermark > 0 && row.Watermark-before.Watermark >= ttl):
+	case ttl > 0 && isLaterBy(ttl, before, row):
 		c.report.AfterTTL++
 		return
-	case ttl > 0 && before.Watermark > 0 && row.Last != math.MaxInt64 && row.LastWatermark-before.Watermark >= ttl:
+	case ttl > 0 && hasTwinLaterBy(ttl, before, row):
 		row.Watermark = row.LastWatermark // it is the copy of a later twin
 		c.report.AfterTTL++
 		return
@@ -257,14 +262,37 @@ func (c *Comparison) checkRepeat(g *group, row *Row, finding Finding) {
 		g.removals--
 		c.report.AfterRemoval++
 		return
-	case ttl > 0 && (row.Time == before.Time || before.Time == 0) && c.cameBy(row)-before.Watermark >= ttl:
+	case ttl > 0 && c.mayBeReplayAfter(ttl, before, row):
 		finding.Doubt = KeptTimestamp
+	case c.mayFollowFormerTTL(before, row):
+		finding.Doubt = TTLChanged
 	case before.NearCut && before.Digest == row.Digest: // its true original may be a deleted twin from long before
 		finding.Doubt = SourceCut
 	case before.Time < c.setup.RemovalsFrom:
 		finding.Doubt = RemovalsCut
 	}
 	c.addRepeat(finding, row)
+}
+
+func isLaterBy(ttl int64, before, row *Row) bool {
+	return before.Time > 0 && row.Time-before.Time >= ttl || before.Watermark > 0 && row.Watermark-before.Watermark >= ttl
+}
+
+func hasTwinLaterBy(ttl int64, before, row *Row) bool {
+	return before.Watermark > 0 && row.Last != math.MaxInt64 && row.LastWatermark-before.Watermark >= ttl
+}
+
+func (c *Comparison) mayBeReplayAfter(ttl int64, before, row *Row) bool {
+	return (row.Time == before.Time || before.Time == 0) && c.cameBy(row)-before.Watermark >= ttl
+}
+
+// mayFollowFormerTTL reports whether the earlier copy's ID may have expired before the TTL was raised.
+func (c *Comparison) mayFollowFormerTTL(before, row *Row) bool {
+	ttl := c.setup.TTLs.Shortest
+	if ttl == 0 || before.Time >= c.setup.TTLs.ChangedAt {
+		return false
+	}
+	return isLaterBy(ttl, before, row) || hasTwinLaterBy(ttl, before, row) || c.mayBeReplayAfter(ttl, before, row)
 }
 
 // cameBy returns a time by which a copy's original had come, whichever twin it was.
@@ -285,6 +313,11 @@ func (c *Comparison) addRepeat(finding Finding, row *Row) {
 
 // lastCut returns the time up to which an ID's first record may be gone from both sides, or 0.
 func (c *Comparison) lastCut() (at int64) {
+	for _, target := range c.setup.Target {
+		if target.Start > 0 || target.Holes {
+			at = max(at, target.Lost.UnixMilli)
+		}
+	}
 	for _, stream := range c.setup.Streams {
 		target := c.targetLog(stream.Target)
 		switch {
@@ -301,7 +334,7 @@ func (c *Comparison) lastCut() (at int64) {
 // finishID judges the uncopied originals of an ID, once its copies are known.
 func (c *Comparison) finishID(g *group, lastCut int64) {
 	// An ID may be kept for an eighth more than its TTL.
-	mayFollowDeleted := lastCut > 0 && g.first != nil && (c.setup.TTL == 0 || g.first.Watermark <= lastCut+c.setup.TTL*9/8)
+	mayFollowDeleted := lastCut > 0 && g.first != nil && (c.setup.TTL == 0 || g.first.Watermark <= lastCut+max(c.setup.TTL, c.setup.TTLs.Longest)*9/8)
 	switch {
 	case g.due == 0:
 	case g.copies > 0:

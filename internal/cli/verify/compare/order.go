@@ -59,13 +59,17 @@ func (c *Comparison) follow(row *Row) {
 }
 
 func (c *Comparison) hasCutFeeder(partition int32) bool {
-	return slices.ContainsFunc(c.feeders[partition], func(s int32) bool { return c.setup.Streams[s].Start > 0 || c.setup.Streams[s].Holes })
+	isCut := func(s int32) bool { return c.setup.Streams[s].Start > 0 || c.setup.Streams[s].Holes }
+	return c.targetLog(partition).Lost.TargetEnd > 0 || slices.ContainsFunc(c.feeders[partition], isCut)
 }
 
 // isNearCut reports whether a copy may be that of a record which its source has lost. A cut stream's deleted records
 // come before its first copy. But the records that are left may start with replays, whose copies are earlier still.
 // Those are no more than the offsets that were deleted.
 func (c *Comparison) isNearCut(row *Row, unpaired int64) bool {
+	if row.Offset < c.targetLog(row.Partition).Lost.TargetEnd {
+		return true
+	}
 	var deleted int64
 	fewest := int64(math.MaxInt64) // copies so far, of a stream whose cut is recent
 	for _, s := range c.feeders[row.Partition] {

@@ -31,7 +31,9 @@ const (
 	OpenTransaction Doubt = "open_transaction"
 	TargetCut       Doubt = "target_cut"
 	TargetCompacted Doubt = "target_compacted"
-	SourceCut       Doubt = "source_cut" // or compacted
+	SourceCut       Doubt = "source_cut" // or compacted, recreated or truncated
+	Outrun          Doubt = "deleted_before_copied"
+	TTLChanged      Doubt = "ttl_changed"
 	FirstDeleted    Doubt = "first_copy_deleted"
 	LettersCut      Doubt = "dead_letters_cut"
 	KeptTimestamp   Doubt = "kept_timestamp"
@@ -53,6 +55,8 @@ type Finding struct {
 	// Source and Target are where the original and the copy are. Other is the copy that this one repeats,
 	// or should have come before. Each may be nil.
 	Source, Target, Other *Position
+	// Deleted counts the offsets from Source on, if the finding is about a range that is gone.
+	Deleted int64
 }
 
 func (f Finding) unless(possible bool, doubt Doubt) Finding {
