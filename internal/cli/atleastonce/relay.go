@@ -84,6 +84,9 @@ func (c Config) refresh() time.Duration {
 }
 
 func newConsumer(cfg Config, target consumer.RecordFunc) (*consumer.Consumer, error) {
+	if len(cfg.ID.Parts) == 0 { // a consumer goes on without the default header, but stops without a named one
+		cfg.ID.Parts = []eventid.Part{eventid.FromHeader(eventid.Header)}
+	}
 	builder := consumer.NewConsumer().
 		WithDriver(cfg.Driver).
 		WithBaseConfig(cfg.Kafka).
