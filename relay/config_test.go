@@ -52,7 +52,7 @@ func TestCheckReportsEveryFaultAtOnce(t *testing.T) {
 func TestARelayCanKeepToAManagedServicesLimits(t *testing.T) {
 	j, cluster := newJob(t, 4)
 	cfg := j.Config()
-	cfg.Compression, cfg.MaxRequestBytes = "gzip", 64<<10
+	cfg.Compression, cfg.MaxRequestBytes, cfg.ID.Optional = "gzip", 64<<10, true
 	for partition := range int32(4) {
 		records := relaytest.Records(j.From, partition, strings.Repeat("?x ", 50))
 		for _, r := range records {

@@ -274,7 +274,7 @@ func TestABacklogTooLargeForOneTransactionIsCopiedInParts(t *testing.T) {
 	backlog := strings.TrimSpace(strings.Repeat("?x ", 2000))
 	j.Write(0, backlog)
 	cfg := j.Config()
-	cfg.TransactionTimeout = 4 * time.Second
+	cfg.TransactionTimeout, cfg.ID.Optional = 4*time.Second, true
 	var replica atomic.Pointer[relaytest.Replica]
 	cfg.Transform = func(ctx context.Context, r *relay.Record) (bool, error) {
 		const mostInTime = 1500
