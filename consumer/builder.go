@@ -142,7 +142,8 @@ func (b *Builder) WithOnDuplicate(dropped func(*Record)) *Builder {
 // WithConflictCheck stores a digest of each event's value with its ID. A later record with that ID
 // and another value is counted in [Stats.Conflicts] and logged. It then goes to the topic of
 // [Builder.WithDeadLetter] at once; without one the consumer stops before it, with
-// [repository.ErrConflict]. The target never sees it.
+// [repository.ErrConflict]. The target never sees it. If the rule of [Builder.WithIDRule] has a Registry,
+// values are compared as decoded, so a copy in another version of its schema is no conflict.
 func (b *Builder) WithConflictCheck() *Builder {
 	b.settings.checksConflicts = true
 	return b

@@ -5,6 +5,7 @@ package consumer_test
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,8 +17,10 @@ import (
 
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/eventid"
+	"github.com/seenlog/seenlog/eventid/registry"
 	"github.com/seenlog/seenlog/internal/testing/expect"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
+	"github.com/seenlog/seenlog/internal/testing/schematest"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -94,6 +97,44 @@ func TestTheSameIDWithAnotherPayloadIsDeadLettered(t *testing.T) {
 	})
 }
 
+func TestACopyInANewerSchemaIsNoConflict(t *testing.T) {
+	t.Parallel()
+	schemas := schematest.New(t)
+	const order = `{"type":"record","name":"Order","fields":[{"name":"total","type":"long"}%s]}`
+	first := schemas.Avro(source+"-value", 1, fmt.Sprintf(order, ""))
+	second := schemas.Avro(source+"-value", 2, fmt.Sprintf(order, `,{"name":"note","type":["null","string"]}`))
+	client, err := registry.New(registry.Config{URL: schemas.URL})
+	expect.NoError(t, err)
+	for name, id := range map[string]func(*kafka.Message) string{"header": nil, "function": func(*kafka.Message) string { return "a" }} {
+		t.Run(name, func(t *testing.T) {
+			b := newBed(t, 1)
+			events := recordtest.Events(0, "a", "a", "a")
+			events[0].Value = first(`{"total":1500000000}`)
+			events[1].Value = second(`{"total":1500000000,"note":null}`)
+			events[2].Value = second(`{"total":1600000000,"note":null}`)
+			b.Write(source, events...)
+			c := b.start(b.builder(nil).WithConflictCheck().WithIDFunc(id).WithIDRule(eventid.Rule{Registry: client}))
+			b.expectEnd(c, repository.ErrConflict, "offset 2")
+		})
+	}
+}
+
+// The first release stored the digest of the value's bytes, whatever a header said of its schema.
+func TestWithoutARegistryTheDigestIsThatOfTheBytes(t *testing.T) {
+	b := newBed(t, 1)
+	event := recordtest.Event(0, "a")
+	event.Value = []byte("at 09:00:00")
+	event.Headers = append(event.Headers, header("__value_schema_id", "\x00\x00\x00\x00\x01"))
+	sum := sha256.Sum256(event.Value)
+	_, err := b.repo.DoBatch(t.Context(), []string{"a"}, func(_ context.Context, _ []int, done func(int)) error {
+		done(0)
+		return nil
+	}, repository.WithDigests([]repository.Digest{repository.Digest(sum[:16])}, nil))
+	expect.NoError(t, err)
+	b.Write(source, event, recordtest.Event(0, "a"))
+	b.expectEnd(b.start(b.builder(nil).WithConflictCheck()), repository.ErrConflict, "offset 1")
+}
+
 func (b *bed) expectEnd(c *consumer.Consumer, cause error, parts ...string) {
 	b.Helper()
 	b.awaitClosed("the end", c.Done())
@@ -118,7 +159,7 @@ func TestWithoutADeadLetterTopicAConflictIsNeverCommittedPast(t *testing.T) {
 func TestAKeyAloneStopsAtAnUpdateOrATombstone(t *testing.T) {
 	byKey := eventid.Rule{Parts: []eventid.Part{eventid.FromKey()}}
 	inEachWay(t, func(b *bed, builder *consumer.Builder) {
-		b.sendPayloads("a at 09:00:00", "a at 09:00:07", "b at 09:00:09")
+		b.sendPayloads("a at 09:00:00", "a at 09:00:00", "a at 10:30:00")
 		b.expectEnd(b.start(builder.WithIDRule(byKey)), repository.ErrConflict, "offset 2", "FirstPerKey")
 		_, err := b.repo.Add(b.Context(), "stored without a digest")
 		expect.NoError(b, err)

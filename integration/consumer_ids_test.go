@@ -96,9 +96,9 @@ func TestARelayStopsAtAnIDThatNoRecordHas(t *testing.T) {
 func TestARelayWithAKeyAloneStopsAtAnUpdate(t *testing.T) {
 	inBothRelays(t, func(c *copying) {
 		state := func(value string) eventid.Record { return eventid.Record{Key: []byte("k"), Value: []byte(value)} }
-		c.writeChanges([]eventid.Record{state("ordered"), state("ordered")})
+		c.writeChanges([]eventid.Record{state(`{"balance":1500000000}`), state(`{"balance":1500000000}`)})
 		c.relayUpTo(2, "--id-key")
-		c.writeChanges([]eventid.Record{state("paid")})
+		c.writeChanges([]eventid.Record{state(`{"balance":1600000000}`)})
 		c.awaitExit(c.start("--id-key"), 4, "--first-per-key")
 		c.relayUpTo(3, "--id-key", "--first-per-key")
 		if copies := c.read(c.to); len(copies) != 1 {

@@ -130,9 +130,39 @@ func TestACopyUnderANewSchemaIsNoUpdateOfItsKey(t *testing.T) {
 	for offset, value := range [][]byte{first(`{"id":"order"}`), second(`{"note":null,"id":"order"}`), second(`{"note":{"string":"paid"},"id":"order"}`)} {
 		verdict, err := partition.Identify(t.Context(), int64(offset), eventid.Record{Key: []byte("k"), Value: value})
 		expect.NoError(t, err)
-		stored := string(partition.Comparable(value))
+		stored := string(partition.Payload(value))
 		if isUpdate := offset == 2; errors.Is(verdict.Refusal, identify.ErrKeyReused) != isUpdate || (stored != `E{"id":"order"}`) != isUpdate {
 			t.Errorf("offset %d: got %+v, compared as %s", offset, verdict, stored)
+		}
+	}
+}
+
+func TestAValueWithoutItsSchemaIsNeitherAConflictNorDropped(t *testing.T) {
+	t.Parallel()
+	b := newBed(t)
+	known := eventid.Record{Topic: "e", Key: []byte("k"), Value: b.Avro("e-value", 1, idAvro)(`{"id":"order"}`)}
+	known.Headers = []eventid.RecordHeader{{Key: eventid.Header, Value: known.Key}}
+	unknown := known
+	unknown.Value = schematest.Frame(2, string(known.Value[5:]))
+	optional := b.rule()
+	optional.Optional = true
+	for name, test := range map[string]struct {
+		opts    identify.Options
+		id      string
+		refusal error
+	}{
+		"the key alone":    {identify.Options{Rule: b.rule(eventid.FromKey()), Quiet: true}, "", eventid.ErrSchema},
+		"a conflict check": {identify.Options{Rule: b.rule(), Compared: true, Digested: true}, "", eventid.ErrSchema},
+		"it is optional":   {identify.Options{Rule: optional, Compared: true, Digested: true}, "", nil},
+		"a scan":           {identify.Options{Rule: b.rule(), Compared: true, Decoded: true}, "k", nil},
+	} {
+		partition := identify.NewTopic(test.opts).Partition(0, nil, zerolog.Nop())
+		_, err := partition.Identify(t.Context(), 0, known)
+		expect.NoError(t, err)
+		verdict, err := partition.Identify(t.Context(), 1, unknown)
+		expect.NoError(t, err)
+		if verdict.ID != test.id || !errors.Is(verdict.Refusal, test.refusal) || string(partition.Payload(unknown.Value)) != string(unknown.Value) {
+			t.Errorf("%s: got %+v", name, verdict)
 		}
 	}
 }

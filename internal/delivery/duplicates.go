@@ -47,10 +47,8 @@ func (p *Partition) digestOf(m *kafka.Record) (digest record.Digest) {
 	switch {
 	case !c.comparesPayloads():
 		return digest
-	case !c.ChecksConflicts:
-		return record.DigestOf(p.ids.partition.Comparable(m.Value))
 	case c.PayloadFunc == nil:
-		return record.DigestOf(m.Value)
+		return record.DigestOf(p.ids.partition.Payload(m.Value))
 	}
 	defer func() {
 		if cause := recover(); cause != nil {

@@ -52,7 +52,7 @@ func (p *Partition) awaitVerdict(e *entry) (identify.Verdict, error) {
 	record := m.Event()
 	if c.IDFunc != nil {
 		id, missing := p.callIDFunc(m, record)
-		return p.ids.partition.Judge(e.message.Offset, record, id, missing), nil
+		return p.ids.partition.Judge(p.stopping, e.message.Offset, record, id, missing)
 	}
 	for p.stopping.Err() == nil {
 		verdict, err := p.ids.partition.Identify(p.stopping, e.message.Offset, record)
@@ -73,7 +73,7 @@ func (p *Partition) awaitVerdict(e *entry) (identify.Verdict, error) {
 func (c *Config) identifyOptions() identify.Options {
 	return identify.Options{
 		Rule: c.IDRule, Required: c.RequireID, SetsAside: c.DeadLetter != nil, Compared: c.comparesPayloads(), Quiet: !c.deduplicates,
-		Observe: c.Observe,
+		Observe: c.Observe, Digested: c.ChecksConflicts && c.PayloadFunc == nil,
 	}
 }
 

@@ -191,7 +191,7 @@ func TestOneIDOnDifferentPayloadsIsToldOfOnce(t *testing.T) {
 
 func TestAKeyAloneRefusesUpdatesAndTombstones(t *testing.T) {
 	l := &log{records: []eventid.Record{
-		event("h", "k", "a at 09:00:00"), event("h", "k", "a at 09:00:07"), event("h", "k", "b at 09:00:09"), {Key: []byte("j")},
+		event("h", "k", "a at 09:00:00"), event("h", "k", "a at 09:00:00"), event("h", "k", "a at 10:30:00"), {Key: []byte("j")},
 	}}
 	opts := named(eventid.FromKey())
 	for _, accepted := range []bool{false, true} {
@@ -207,8 +207,7 @@ func TestAKeyAloneRefusesUpdatesAndTombstones(t *testing.T) {
 	}
 }
 
-// Digests of these are stored.
-func TestComparable(t *testing.T) {
+func TestOnlyWhatIsReportedLeavesOutTimestamps(t *testing.T) {
 	p := new(log).start(identify.Options{})
 	for value, want := range map[string]string{
 		`{"a":"2026-03-01 09:00:00.5+01","b":1790000000000,"c":17900000000}`: `{"a":"T+01","b":T,"c":17900000000}`,
@@ -217,6 +216,9 @@ func TestComparable(t *testing.T) {
 	} {
 		if got := p.Comparable([]byte(value)); string(got) != want {
 			t.Errorf("%s gives %s", value, got)
+		}
+		if got := p.Payload([]byte(value)); string(got) != value {
+			t.Errorf("%s is digested as %s", value, got)
 		}
 	}
 }

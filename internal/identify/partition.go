@@ -84,14 +84,7 @@ func (p *Partition) Identify(ctx context.Context, offset int64, record eventid.R
 	if err := p.topic.checkName(ctx, p.log, record, missing); err != nil {
 		return Verdict{}, err
 	}
-	if opts := &p.topic.opts; opts.Rule.Registry != nil && (p.keyOnly || opts.Decoded) {
-		payload, err := p.payloadOf(ctx, record)
-		if err != nil {
-			return Verdict{}, err
-		}
-		p.decoded, record.Value = payload, payload
-	}
-	return p.Judge(offset, record, id, missing), nil
+	return p.Judge(ctx, offset, record, id, missing)
 }
 
 // payloadOf returns what an ID's records are compared by, so that a copy under a new schema is not taken for an update.
@@ -100,11 +93,7 @@ func (p *Partition) payloadOf(ctx context.Context, record eventid.Record) ([]byt
 	if rule.Registry == nil {
 		return record.Value, nil
 	}
-	payload, err := rule.Payload(ctx, record)
-	if errors.Is(err, eventid.ErrSchema) { // the ID does not need the value's schema
-		return record.Value, nil
-	}
-	return payload, err
+	return rule.Payload(ctx, record)
 }
 
 // remember takes in a record from before the reader's start. It fails only if ctx ends.
@@ -117,6 +106,9 @@ func (p *Partition) remember(ctx context.Context, record eventid.Record) (id str
 		return id, nil
 	}
 	payload, err := p.payloadOf(ctx, record)
+	if errors.Is(err, eventid.ErrSchema) {
+		return id, nil
+	}
 	if err == nil {
 		p.payloads.contradicts(id, payload)
 	}
@@ -166,13 +158,39 @@ func isUnreadable(missing error) bool {
 }
 
 // Judge decides on a record whose ID the caller has found, or that has none for the reason given.
-func (p *Partition) Judge(offset int64, record eventid.Record, id string, missing error) Verdict {
+// It fails only if ctx ends while the schema registry is away.
+func (p *Partition) Judge(ctx context.Context, offset int64, record eventid.Record, id string, missing error) (Verdict, error) {
+	opts := &p.topic.opts
+	digested := p.keyOnly || opts.Digested
+	p.decoded = nil
+	if missing != nil || opts.Rule.Registry == nil || !digested && !opts.Decoded {
+		return p.verdict(offset, record, id, missing), nil
+	}
+	// Without its schema, a value's bytes would contradict a true copy that is decoded. Were it not compared
+	// at all, an update would be dropped. So it is treated as a record whose ID cannot be read.
+	payload, err := p.payloadOf(ctx, record)
+	switch {
+	case err == nil:
+		p.decoded, record.Value = payload, payload
+	case !errors.Is(err, eventid.ErrSchema):
+		return Verdict{}, err
+	case digested && !opts.Rule.Optional:
+		return Verdict{Refusal: fmt.Errorf("the value cannot be compared with those of the ID's other records: %w; %s", err, letPass)}, nil
+	case digested:
+		id, missing = "", err
+	}
+	return p.verdict(offset, record, id, missing), nil
+}
+
+const letPass = "to let such records pass, set the rule's Optional (--id-optional)"
+
+func (p *Partition) verdict(offset int64, record eventid.Record, id string, missing error) Verdict {
 	opts := &p.topic.opts
 	switch {
 	case errors.Is(missing, eventid.ErrIndistinct):
 		return Verdict{}
 	case isUnreadable(missing) && !opts.Rule.Optional && !opts.Required && !opts.Quiet:
-		return Verdict{Refusal: fmt.Errorf("%w: %w; to let such records pass, set the rule's Optional (--id-optional)", ErrNoID, missing)}
+		return Verdict{Refusal: fmt.Errorf("%w: %w; %s", ErrNoID, missing, letPass)}
 	case missing != nil && opts.Required:
 		return Verdict{Refusal: fmt.Errorf("%w: %w", ErrNoID, missing)}
 	case missing != nil:

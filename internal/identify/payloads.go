@@ -60,7 +60,7 @@ func (p *payloads) isShared(id string, value []byte) bool {
 	if !known || s.changes > binaryChanges {
 		return false
 	}
-	hash := p.hash(value)
+	hash := hashOf(withoutTimestamps(&p.scratch, value))
 	changed := s.hashed && s.payload != hash
 	s.payload, s.hashed = hash, true
 	if !changed {
@@ -74,31 +74,35 @@ func (p *payloads) isShared(id string, value []byte) bool {
 	return true
 }
 
-// contradicts reports whether the ID came first with another payload.
+// contradicts reports whether the ID came first with another payload. Timestamps count, since an update may
+// change nothing but an appointment's time, or a balance that looks like one.
 func (p *payloads) contradicts(id string, value []byte) bool {
 	s, known := p.find(id)
 	if s != nil && !known {
-		s.payload = p.hash(value)
+		s.payload = hashOf(value)
 	}
-	return known && s.payload != p.hash(value)
+	return known && s.payload != hashOf(value)
 }
 
-func (p *payloads) hash(value []byte) uint32 {
-	return uint32(maphash.Bytes(seed, withoutTimestamps(&p.scratch, value)))
-}
+func hashOf(value []byte) uint32 { return uint32(maphash.Bytes(seed, value)) }
 
 func isText(value []byte) bool {
 	return utf8.Valid(value) && !bytes.ContainsFunc(value, func(r rune) bool { return r < '\t' })
 }
 
-// Comparable returns the last record's value without what true copies may differ in: timestamps and, if the key
-// alone is the ID, the schema's version. The result lasts until the partition's next call.
-// Digests of it are stored, so it must stay the same across releases.
-func (p *Partition) Comparable(value []byte) []byte {
+// Payload returns the last record's value, without the schema's version if the key alone is the ID or the options
+// say so. Digests of it are stored, so it must stay the same across releases.
+func (p *Partition) Payload(value []byte) []byte {
 	if p.decoded != nil {
-		value = p.decoded
+		return p.decoded
 	}
-	return withoutTimestamps(&p.payloads.scratch, value)
+	return value
+}
+
+// Comparable returns [Partition.Payload] without what looks like a timestamp, until the partition's next call.
+// That is a guess, which is good for a report and must never decide that a record is dropped.
+func (p *Partition) Comparable(value []byte) []byte {
+	return withoutTimestamps(&p.payloads.scratch, p.Payload(value))
 }
 
 // withoutTimestamps returns value itself if it has none, and else a copy in scratch.

@@ -44,7 +44,10 @@ type Options struct {
 	Required, SetsAside bool
 	// Compared says that the caller compares each duplicate's payload with the first one's.
 	Compared bool
-	// Decoded has [Partition.Comparable] leave out the schema's version for any rule, as it does for the key alone.
+	// Digested says that the caller stores a digest of [Partition.Payload], as all do for the key alone.
+	// That then leaves out the schema's version, and a value whose schema is not at hand is refused.
+	Digested bool
+	// Decoded leaves out the schema's version where it can, and refuses nothing for it.
 	Decoded bool
 	// Quiet spares the warning of a record without an ID, for a caller that drops nothing.
 	Quiet bool

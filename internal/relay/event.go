@@ -84,7 +84,7 @@ func (s *session) readID(ctx context.Context, stream *stream, e *event, room *id
 	default:
 		e.id = record.FingerprintOf(verdict.ID)
 		if s.keyOnly {
-			e.digest = record.ClaimDigest(stream.identifier.Comparable(e.Value))
+			e.digest = record.ClaimDigest(stream.identifier.Payload(e.Value))
 		}
 	}
 	return nil
