@@ -14,8 +14,9 @@ import (
 func FromContent() Part { return Part{source: contentSource} }
 
 // Payload returns a record's value without what its schema's version changes. With a Registry, a framed value becomes
-// its type's name, which is a JSON Schema's title, and its fields. Any other keeps its bytes and its schema's ID, since
-// OrderPlaced and OrderCancelled may have the same fields. An error wraps [ErrInterrupted] or [ErrSchema].
+// its type's name and its fields. A JSON Schema is named by its title, or else by its ID. Any other value keeps its
+// bytes and its schema's ID, since OrderPlaced and OrderCancelled may have the same fields.
+// An error wraps [ErrInterrupted] or [ErrSchema].
 func (r Rule) Payload(ctx context.Context, record Record) ([]byte, error) {
 	return r.payload(ctx, record.Topic, record.Value, record.Headers)
 }
@@ -30,9 +31,8 @@ func (r Rule) payload(ctx context.Context, topic string, body []byte, headers []
 		return nil, err
 	}
 	if schema != nil {
-		value, err := schema.Read(frame, nil, nil)
-		if err == nil && (value.Type != "" || !isJSONSchema(schema)) {
-			return append([]byte(value.Type), value.Bytes...), nil
+		if value, err := schema.Read(frame, nil, nil); err == nil {
+			return decodedPayload(value), nil
 		}
 	}
 	if frame.InHeader {
@@ -40,6 +40,17 @@ func (r Rule) payload(ctx context.Context, topic string, body []byte, headers []
 		return slices.Concat(header, body), nil
 	}
 	return body, nil
+}
+
+// decodedPayload marks text, so that the string "1" is not the number 1. Digests of it are stored.
+func decodedPayload(value framing.Value) []byte {
+	switch value.Kind {
+	case framing.Text:
+		return slices.Concat([]byte(value.Type+`"`), value.Bytes)
+	case framing.JSON:
+		return slices.Concat([]byte(value.Type+":"), value.Bytes)
+	}
+	return []byte{}
 }
 
 // payloadSchema returns nil for a value that counts byte for byte.

@@ -1,12 +1,10 @@
 package eventid
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
-	"strings"
-
-	"github.com/tidwall/gjson"
+	"slices"
 
 	"github.com/seenlog/seenlog/internal/framing"
 )
@@ -69,19 +67,25 @@ func (r Rule) unframedKey(ctx context.Context, topic string, key []byte, headers
 }
 
 // decodeKey puts a record's type before its fields, since a topic may have both a CustomerKey and an OrderKey.
+// Only null and the empty string are no key. A record whose fields are all zero is one, although it is written as {}.
 func decodeKey(schema framing.Schema, frame framing.Frame) (key []byte, fits bool) {
-	value, err := schema.Read(frame, nil, nil)
-	var id string
+	value, err := readKey(schema, frame)
 	switch {
-	case err != nil, isJSONSchema(schema) && !json.Valid(value.Bytes):
+	case err != nil:
 		return nil, false
-	case isJSONSchema(schema):
-		id = valueID(gjson.ParseBytes(value.Bytes))
-	default:
-		id = decodedID(value)
+	case value.Kind == framing.JSON && value.Bytes[0] == '{':
+		return slices.Concat([]byte(jsonPrefix+value.Type), value.Bytes), true
+	case value.Kind == framing.JSON:
+		return append([]byte(jsonPrefix), value.Bytes...), true
+	case bytes.HasPrefix(value.Bytes, []byte(jsonPrefix)):
+		return []byte(decodedID(value)), true
 	}
-	if strings.HasPrefix(id, jsonPrefix+"{") {
-		id = jsonPrefix + value.Type + id[len(jsonPrefix):]
+	return value.Bytes, true
+}
+
+func readKey(schema framing.Schema, frame framing.Frame) (framing.Value, error) {
+	if schema, is := schema.(framing.JSONSchema); is {
+		return schema.ReadKey(frame)
 	}
-	return []byte(id), true
+	return schema.Read(frame, nil, nil)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 	"github.com/twmb/avro"
 
+	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/internal/framing"
 )
 
@@ -46,7 +47,10 @@ func (t *avroType) Read(frame framing.Frame, path []string, room []byte) (framin
 	var value framing.Value
 	if at.kind < avroArray {
 		value = r.scalar(at, room)
-	} else {
+	}
+	// Under a tag, the nil UUID would pass for an ID.
+	isPlaceholder := len(path) > 0 && at.kind == avroFixed && declared.tagged[at] && eventid.IsPlaceholder(string(value.Bytes))
+	if at.kind >= avroArray || declared.tagged[at] && !isPlaceholder {
 		w := jsonWriter{out: room}
 		r.data = start
 		r.write(&w, declared)
@@ -250,15 +254,19 @@ func (t *avroType) bytesValue(data, room []byte) framing.Value {
 	return textValue(data)
 }
 
-// typeField tells apart a union's records that have the same fields. No field of Avro can have this name.
-const typeField = "@type"
+// These tell apart a union's branches that look alike. No field of Avro can start with the mark.
+const (
+	tagMark    = "@"
+	typeField  = tagMark + "type"
+	valueField = tagMark + "value"
+)
 
 func (r *avroReader) write(w *jsonWriter, t *avroType) {
 	if err := w.check(0); err != nil {
 		r.fail(err)
 		return
 	}
-	named := t.manyRecords
+	tagged := t.tagged
 	switch t = r.branch(t); t.kind {
 	case avroArray:
 		start := w.beginArray()
@@ -271,15 +279,17 @@ func (r *avroReader) write(w *jsonWriter, t *avroType) {
 		object := w.beginObject()
 		for left := int64(0); r.next(&left); {
 			key, from := string(r.take(r.long())), len(w.out)
+			if len(tagged) > 0 && strings.HasPrefix(key, tagMark) { // so that a map cannot spell another branch
+				key = tagMark + key
+			}
 			r.write(w, t.children[0])
 			w.entry(key, from)
 		}
 		r.endObject(w, object)
 	case avroRecord:
 		object := w.beginObject()
-		if named {
-			w.out = appendQuoted(w.out, t.name)
-			w.entry(typeField, object.out)
+		if tagged[t] {
+			t.writeTag(w)
 		}
 		for i, field := range t.children {
 			from := len(w.out)
@@ -290,8 +300,22 @@ func (r *avroReader) write(w *jsonWriter, t *avroType) {
 		}
 		r.endObject(w, object)
 	default:
+		if !tagged[t] {
+			w.scalar(r.scalar(t, w.room[:0]))
+			return
+		}
+		object := w.beginObject()
 		w.scalar(r.scalar(t, w.room[:0]))
+		w.entry(valueField, object.out)
+		t.writeTag(w)
+		r.endObject(w, object)
 	}
+}
+
+func (t *avroType) writeTag(w *jsonWriter) {
+	from := len(w.out)
+	w.out = appendQuoted(w.out, t.name)
+	w.entry(typeField, from)
 }
 
 // endObject leaves the output as it is after a fault, so that it stays too long and nothing more is read.

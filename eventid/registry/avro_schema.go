@@ -48,7 +48,45 @@ type avroType struct {
 
 	isUUID, isDecimal bool
 	scale             int
-	manyRecords       bool // a union whose records only their names tell apart
+	// tagged has a union's named branches that only their names tell from another branch.
+	tagged map[*avroType]bool
+}
+
+// jsonShape is the sort of JSON that a type's values are written as.
+type jsonShape uint8
+
+const (
+	uniqueShape jsonShape = iota // no named type has it
+	numberShape
+	stringShape
+	objectShape
+)
+
+func (t *avroType) shape() jsonShape {
+	switch {
+	case t.kind == avroInteger, t.kind == avroFloat, t.kind == avroDouble, t.isDecimal:
+		return numberShape
+	case t.kind == avroBytes, t.kind == avroFixed, t.kind == avroEnum:
+		return stringShape
+	case t.kind == avroMap, t.kind == avroRecord:
+		return objectShape
+	}
+	return uniqueShape
+}
+
+// namedAlike returns the named branches that have the shape of another.
+func namedAlike(branches []*avroType) map[*avroType]bool {
+	alike := map[*avroType]bool{}
+	counts := map[jsonShape]int{}
+	for _, branch := range branches {
+		counts[branch.shape()]++
+	}
+	for _, branch := range branches {
+		if branch.name != "" && counts[branch.shape()] > 1 {
+			alike[branch] = true
+		}
+	}
+	return alike
 }
 
 // compileAvro takes schemas of which each may use the types of those before it, and returns the last.
@@ -138,18 +176,16 @@ func (defined avroNames) compile(node *avro.SchemaNode, namespace string) (*avro
 	case avroRecord:
 		children = t.nameFields(node.Fields)
 	}
-	records := 0
 	for i := range children {
 		child, err := defined.compile(&children[i], namespace)
 		if err != nil {
 			return nil, err
 		}
-		if child.kind == avroRecord {
-			records++
-		}
 		t.children = append(t.children, child)
 	}
-	t.manyRecords = kind == avroUnion && records > 1
+	if kind == avroUnion {
+		t.tagged = namedAlike(t.children)
+	}
 	return t, nil
 }
 

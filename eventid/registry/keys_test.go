@@ -149,8 +149,7 @@ func TestContentOutlastsAVersionAndTellsEventsApart(t *testing.T) {
 	x, y := []byte("\x0a\x07\x0a\x01x\x12\x02\x20\x01"), []byte("\x0a\x07\x0a\x01y\x12\x02\x20\x00") // its two entries
 	const event = `{"id":"a","tags":{"x":1,"y":2,"z":3}}`
 
-	owners := map[string]int{}
-	for i, copies := range [][][]byte{
+	b.expectContents([][][]byte{
 		{first(event), first(event), second(`{"id":"a","note":null,"tags":{"z":3,"y":2,"x":1}}`), schematest.Frame(7, event), schematest.Frame(8, event)},
 		{second(`{"id":"a","note":{"string":""},"tags":{"x":1,"y":2,"z":3}}`)},
 		{cancelled(event), schematest.Frame(9, event)},
@@ -166,17 +165,5 @@ func TestContentOutlastsAVersionAndTellsEventsApart(t *testing.T) {
 		{short(`{"id":"ab"}`), padded(`{"id":"ab","note":"","count":0}`)},
 		{padded(`{"id":"ab","note":"","count":1}`)},
 		{slices.Concat(schematest.Frame(14, "\x00\x0a\x12"), x, y), slices.Concat(schematest.Frame(14, "\x00\x0a\x12"), y, x)},
-	} {
-		for _, value := range copies {
-			id, err := b.rule(eventid.FromContent()).ID(eventid.Record{Topic: "e", Value: value})
-			expect.NoError(t, err)
-			if owner, taken := owners[id]; taken && owner != i {
-				t.Errorf("events %d and %d share an ID", owner, i)
-			}
-			owners[id] = i
-		}
-		if len(owners) != i+1 {
-			t.Fatalf("the copies of event %d have different IDs", i)
-		}
-	}
+	}...)
 }

@@ -127,7 +127,7 @@ func (r *Registry) fetch(ctx context.Context, id framing.SchemaID) (schema frami
 	case sr.TypeProtobuf:
 		schema, err = compileProtobuf(texts)
 	default:
-		schema = framing.JSONSchema{Title: strings.Clone(gjson.Get(texts[0], "title").Str)}
+		schema = jsonSchema{title: strings.Clone(gjson.Get(texts[0], "title").Str)}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: it does not parse as %v: %.256q", framing.ErrSchema, format, err.Error())

@@ -131,7 +131,7 @@ func TestACopyUnderANewSchemaIsNoUpdateOfItsKey(t *testing.T) {
 		verdict, err := partition.Identify(t.Context(), int64(offset), eventid.Record{Key: []byte("k"), Value: value})
 		expect.NoError(t, err)
 		stored := string(partition.Payload(value))
-		if isUpdate := offset == 2; errors.Is(verdict.Refusal, identify.ErrKeyReused) != isUpdate || (stored != `E{"id":"order"}`) != isUpdate {
+		if isUpdate := offset == 2; errors.Is(verdict.Refusal, identify.ErrKeyReused) != isUpdate || (stored != `E:{"id":"order"}`) != isUpdate {
 			t.Errorf("offset %d: got %+v, compared as %s", offset, verdict, stored)
 		}
 	}

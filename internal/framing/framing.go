@@ -82,6 +82,7 @@ type Value struct {
 	// Implied marks a zero that Protobuf does not write, so that it may never have been set.
 	Implied bool
 	// Type is the full name of the outermost record or message, if it has one.
+	// For a JSON Schema it is the title, or else made from the schema's ID.
 	Type string
 }
 
@@ -91,7 +92,7 @@ type Kind uint8
 const (
 	Null Kind = iota
 	Text      // a string, a symbol or bytes, as they are
-	JSON      // a number, a boolean, or compact JSON with sorted names and no fields that are null
+	JSON      // a number, a boolean, or compact JSON with sorted names
 )
 
 // AbsentError says that a path ends early.
@@ -104,12 +105,12 @@ func (e *AbsentError) Error() string {
 	return fmt.Sprintf("name number %d of the path is not there", e.Depth+1)
 }
 
-// JSONSchema is a schema whose data describes itself, all but its type.
-type JSONSchema struct{ Title string }
-
-// Read returns the whole body as it is, whatever the path.
-func (s JSONSchema) Read(frame Frame, _ []string, _ []byte) (Value, error) {
-	return Value{Kind: JSON, Bytes: frame.Body, Type: s.Title}, nil
+// JSONSchema is a schema whose data describes itself, all but its type. Its Read returns the whole body, whatever
+// the path, and keeps the fields that are null: in a patch, they say what to clear.
+type JSONSchema interface {
+	Schema
+	// ReadKey is Read without the fields that are null.
+	ReadKey(frame Frame) (Value, error)
 }
 
 // Side is what follows a topic's name in the subject of its keys or of its values.
