@@ -158,7 +158,8 @@ func (b *Builder) WithRawPayloadFunc(payload func(*Message) []byte) *Builder {
 }
 
 // WithIDRule says which headers, key, fields or content make a record's ID. The default is the event_id
-// header. If none of a topic's records has the parts, the consumer stops with [ErrNoID].
+// header. If none of a topic's records has the parts, the consumer stops with [ErrNoID]. For the default
+// it does so only if it deduplicates, and a record has a similar header, such as eventId.
 func (b *Builder) WithIDRule(rule eventid.Rule) *Builder {
 	rule.Parts = slices.Clone(rule.Parts)
 	b.settings.idRule = rule

@@ -1,4 +1,5 @@
-// Package consumer is a Kafka group consumer that hands each event to its target once.
+// Package consumer is a Kafka group consumer that hands each event to its target once, given
+// [Builder.WithRepository] or an inbox as the target. Without either, it drops no duplicate.
 //
 // A record's ID is leased before the target sees it, and stored after the target succeeds. Only
 // then is the record's offset committed. Partitions run side by side, each in order; with

@@ -16,6 +16,7 @@ import (
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/headers"
+	"github.com/seenlog/seenlog/internal/delivery"
 	"github.com/seenlog/seenlog/internal/testing/expect"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
 )
@@ -99,13 +100,32 @@ func mistyped(value string) *kafka.Message {
 	return &kafka.Message{Value: []byte(value), Headers: []kafka.Header{header("eventId", value)}}
 }
 
+// storingTarget keeps IDs itself, as an inbox does.
+type storingTarget struct{ consumer.RecordFunc }
+
+func (storingTarget) IDStore() (delivery.Store, bool) {
+	return delivery.Store{Announce: func(context.Context, string, bool) ([]string, error) { return nil, nil }}, true
+}
+
+func TestAMisspeltDefaultHeaderStopsAConsumerThatDeduplicates(t *testing.T) {
+	b := newBed(t, 1)
+	b.Write(source, mistyped("a"), mistyped("a"))
+	b.expectEnd(b.start(b.builder(nil)), consumer.ErrNoID, `perhaps "eventId"`)
+	inbox := storingTarget{func(context.Context, *consumer.Record) error { return nil }}
+	b.expectEnd(b.start(b.plain(nil).WithTarget(inbox)), consumer.ErrNoID, `perhaps "eventId"`)
+	b.expectHandled()
+	b.start(b.plain(nil))
+	b.awaitCommit(0, 2)
+	b.expectHandled("a", "a")
+}
+
 func TestRecordsWithoutAnIDAreCountedAndWarnedOfOnce(t *testing.T) {
 	for name, id := range map[string]func(*kafka.Message) string{"header": nil, "function": func(*kafka.Message) string { return "" }} {
 		t.Run(name, func(t *testing.T) {
 			b := newBed(t, 1)
 			b.Write(source, mistyped("a"), mistyped("a"), mistyped("b"))
 			var log recordtest.Log
-			c := b.start(b.builder(nil).WithIDFunc(id).WithLogger(zerolog.New(&log)))
+			c := b.start(b.builder(nil).WithIDRule(eventid.Rule{Optional: true}).WithIDFunc(id).WithLogger(zerolog.New(&log)))
 			b.awaitCommit(0, 3)
 			b.expectHandled("a", "a", "b")
 			if counted, warned := c.Stats().WithoutID, log.Count(`\"eventId\"`); counted != 3 || warned != 1 {

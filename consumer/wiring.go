@@ -73,6 +73,7 @@ func (s *settings) deliveryConfig(fail func(error), letters *deadLetters) delive
 	if s.deduplicates {
 		config.Repository = deliveryRepository{s.repository}
 	}
+	_, config.TargetDeduplicates = s.target.(delivery.StoringTarget)
 	if s.onDuplicate != nil {
 		config.OnDuplicate = func(dropped *delivery.Handle) { s.onDuplicate((*Record)(dropped)) }
 	}

@@ -93,6 +93,16 @@ func TestARelayStopsAtAnIDThatNoRecordHas(t *testing.T) {
 	})
 }
 
+func TestARelayWhoseIDFlagWasForgottenStops(t *testing.T) {
+	inBothRelays(t, func(c *copying) {
+		c.writeChanges(slices.Repeat([]eventid.Record{{Value: []byte(`{"id":"a"}`)}}, 100))
+		c.awaitExit(c.start(), 4, "--id-field")
+		if copies := c.read(c.to); len(copies) != 0 {
+			c.Errorf("%d records were copied", len(copies))
+		}
+	})
+}
+
 func TestARelayWithAKeyAloneStopsAtAnUpdate(t *testing.T) {
 	inBothRelays(t, func(c *copying) {
 		state := func(value string) eventid.Record { return eventid.Record{Key: []byte("k"), Value: []byte(value)} }

@@ -109,7 +109,7 @@ func TestARecordWithoutAUsableSchemaIsRefused(t *testing.T) {
 		for _, optional := range []bool{false, true} {
 			rule := b.fields("id")
 			rule.Optional = optional
-			partition := identify.NewTopic(identify.Options{Rule: rule}).Partition(0, nil, zerolog.Nop())
+			partition := identify.NewTopic(identify.Options{Rule: rule, Quiet: true}).Partition(0, nil, zerolog.Nop()) // as for an inbox
 			_, err := partition.Identify(t.Context(), 0, good)
 			expect.NoError(t, err)
 			verdict, err := partition.Identify(t.Context(), 1, valued(schematest.Frame(id, "\x02a")))

@@ -32,13 +32,15 @@ type Config struct {
 	// Fail stops the consumer with an error. It does not wait.
 	Fail func(error)
 
-	// Repository is nil if nothing is deduplicated.
+	// Repository is nil if the consumer itself drops nothing.
 	Repository Repository
 	// FitID makes an ID one that the repository takes, and ErrConflict is its error for another payload.
 	FitID       func(string) string
 	ErrConflict error
 	Observe     bool
 	OnDuplicate func(*Handle)
+	// TargetDeduplicates says that the target is a [StoringTarget].
+	TargetDeduplicates bool
 
 	IDRule eventid.Rule
 	// IDFunc, if set, replaces the rule. It and PayloadFunc are given copies.

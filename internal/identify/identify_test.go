@@ -75,6 +75,7 @@ func named(parts ...eventid.Part) identify.Options {
 func TestAnIDThatNoRecordHasStopsTheReaderBeforeAnyPasses(t *testing.T) {
 	byHeader, other, right := named(eventid.FromHeader("order_id")), event("trace", "1", "v"), event("order_id", "1", "v")
 	optional, setAside := byHeader, byHeader
+	byPosition, misspelt := identify.Options{DefaultHeader: identify.IfMisspelt}, event("eventId", "1", "v")
 	optional.Rule.Optional, setAside.Required, setAside.SetsAside = true, true, true
 	for name, test := range map[string]struct {
 		opts    identify.Options
@@ -92,7 +93,12 @@ func TestAnIDThatNoRecordHasStopsTheReaderBeforeAnyPasses(t *testing.T) {
 		"a restart in a mixed topic": {byHeader, append(times(1, right), times(5000, other)...), 1, ""},
 		"tombstones":                 {byHeader, times(500, eventid.Record{Key: []byte("k")}), 0, ""},
 		"placeholders":               {byHeader, times(500, event("order_id", "null", "v")), 0, ""},
-		"no name was given":          {identify.Options{}, times(500, other), 0, ""},
+		"no name was given":          {identify.Options{}, times(100, other), 0, "--id-field"},
+		"positions may be meant":     {byPosition, times(500, other), 0, ""},
+		"the default is misspelt":    {byPosition, times(1, misspelt), 0, `perhaps "eventId"`},
+		"only some misspell it":      {byPosition, append(times(500, misspelt), event(eventid.Header, "1", "v")), 0, ""},
+		"nothing is dropped":         {identify.Options{DefaultHeader: identify.Unchecked}, times(500, misspelt), 0, ""},
+		"a name is always checked":   {identify.Options{Rule: byHeader.Rule, DefaultHeader: identify.Unchecked}, times(100, other), 0, `found "trace"`},
 		"it is optional":             {optional, times(500, other), 0, ""},
 	} {
 		l := &log{records: test.records}

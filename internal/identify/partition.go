@@ -189,7 +189,7 @@ func (p *Partition) verdict(offset int64, record eventid.Record, id string, miss
 	switch {
 	case errors.Is(missing, eventid.ErrIndistinct):
 		return Verdict{}
-	case isUnreadable(missing) && !opts.Rule.Optional && !opts.Required && !opts.Quiet:
+	case isUnreadable(missing) && !opts.Rule.Optional && !opts.Required:
 		return Verdict{Refusal: fmt.Errorf("%w: %w; %s", ErrNoID, missing, letPass)}
 	case missing != nil && opts.Required:
 		return Verdict{Refusal: fmt.Errorf("%w: %w", ErrNoID, missing)}

@@ -40,6 +40,8 @@ type Visit func(eventid.Record) (more bool)
 // Options say how a topic's records are identified.
 type Options struct {
 	Rule eventid.Rule
+	// DefaultHeader applies to a rule that names no part.
+	DefaultHeader HeaderCheck
 	// Required refuses a record without an ID, and SetsAside says that the caller then goes on.
 	Required, SetsAside bool
 	// Compared says that the caller compares each duplicate's payload with the first one's.
@@ -54,6 +56,18 @@ type Options struct {
 	// Observe says that the caller passes duplicates too, so a key's update need not be refused.
 	Observe bool
 }
+
+// HeaderCheck says when a reader stops because no record has the header [eventid.Header].
+type HeaderCheck uint8
+
+const (
+	// AsIfNamed is for a reader that has no other purpose than to drop duplicates.
+	AsIfNamed HeaderCheck = iota
+	// IfMisspelt stops only at a header with a similar name, since the reader may mean to go by positions.
+	IfMisspelt
+	// Unchecked never stops.
+	Unchecked
+)
 
 // Topic is what a topic's partitions share. It is safe for concurrent use.
 type Topic struct {
@@ -75,8 +89,11 @@ func NewTopic(opts Options) *Topic {
 	if opts.Observe && KeyOnly(opts.Rule) {
 		opts.Rule.FirstPerKey = true
 	}
+	if len(opts.Rule.Parts) > 0 {
+		opts.DefaultHeader = AsIfNamed
+	}
 	t := &Topic{opts: opts, turn: make(chan struct{}, 1)}
-	t.hasIDs.Store(len(opts.Rule.Parts) == 0 || opts.Rule.Optional || opts.Required && !opts.SetsAside)
+	t.hasIDs.Store(opts.DefaultHeader == Unchecked || opts.Rule.Optional || opts.Required && !opts.SetsAside)
 	return t
 }
 
@@ -110,6 +127,8 @@ func (t *Topic) checkName(ctx context.Context, log Log, record eventid.Record, m
 		t.hasIDs.Store(true)
 		return nil
 	case record.Value == nil: // a tombstone says nothing either way
+		return nil
+	case t.opts.DefaultHeader == IfMisspelt && similarName(missing) == "":
 		return nil
 	}
 	if err := t.lock(ctx); err != nil {
@@ -163,14 +182,23 @@ func judgeName(lacking int, example eventid.Record, missing error) error {
 		return fmt.Errorf("%w, nor has any of the topic's latest, so nothing would be deduplicated: %w", ErrNoID, missing)
 	}
 	var hint string
-	if part, ok := errors.AsType[*eventid.MissingError](missing); !ok {
+	if _, ok := errors.AsType[*eventid.MissingError](missing); !ok {
 		hint = fmt.Sprintf("; its headers are %.64q", HeaderNames(example))
-	} else if similar := part.Similar(); similar != "" {
+	} else if similar := similarName(missing); similar != "" {
 		hint, lacking = fmt.Sprintf("; perhaps %.64q was meant", similar), Enough
 	}
 	if lacking < Enough {
 		return nil
 	}
 	return fmt.Errorf("%w, nor has any of the topic's latest, so nothing would be deduplicated: %w%s; "+
-		"correct where the ID is read from, or set the rule's Optional (--id-optional) if so few have one", ErrNoID, missing, hint)
+		"say where the ID is with the rule's Parts (--id-header, --id-field, --id-key, --id-content or --id-preset), "+
+		"or set its Optional (--id-optional) if so few have one", ErrNoID, missing, hint)
+}
+
+// similarName returns the name that a record has in place of the one that it lacks, or "".
+func similarName(missing error) string {
+	if part, ok := errors.AsType[*eventid.MissingError](missing); ok {
+		return part.Similar()
+	}
+	return ""
 }
