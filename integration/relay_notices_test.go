@@ -96,6 +96,7 @@ func TestRelayFollowsASourceThatIsRecreatedSmaller(t *testing.T) {
 	j.Write(0, "a c d") // a has its old offset
 	j.Expect("a b d", "", "c")
 	replica.AwaitStats("one partition", func(s relay.Stats) bool { return s.Partitions == 1 && s.State == relay.StateRunning })
+	expectCLI(t, j.Topic, "verify --from "+j.From+" --to "+j.To, 5, "the source was recreated")
 
 	j.Delete(j.To)
 	_ = replica.ExpectFailure("was deleted, and its copies with it")
@@ -110,6 +111,7 @@ func TestRelayCountsWhatRetentionTook(t *testing.T) {
 	replica.Stop()
 	j.Write(0, "b c d")
 	j.DeleteBefore(j.From, 0, 3)
+	expectCLI(t, j.Topic, "verify --from "+j.From+" --to "+j.To, 5, " 0@1 to offset 2\n")
 	replica = j.Start(cfg)
 	j.Expect("a d")
 	if outrun := replica.Stats().Outrun; outrun != 2 {

@@ -14,6 +14,7 @@ import (
 	"github.com/seenlog/seenlog/internal/kafka/franzgo"
 	"github.com/seenlog/seenlog/internal/record"
 	engine "github.com/seenlog/seenlog/internal/relay"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 	"github.com/seenlog/seenlog/internal/testing/relaytest"
 	"github.com/seenlog/seenlog/relay"
 )
@@ -74,9 +75,9 @@ func TestOnlyAllowRepeatsShortensTheTTL(t *testing.T) {
 		given, want  time.Duration
 		allowRepeats bool
 	}{{time.Hour, time.Hour, false}, {month, month, false}, {0, month, false}, {2 * time.Hour, 2 * time.Hour, true}} {
-		var logs strings.Builder
+		var logs recordtest.Log
 		cfg := j.Config()
-		cfg.TTL, cfg.AllowRepeats, cfg.Logger = step.given, step.allowRepeats, zerolog.New(zerolog.SyncWriter(&logs))
+		cfg.TTL, cfg.AllowRepeats, cfg.Logger = step.given, step.allowRepeats, zerolog.New(&logs)
 		opened, err := relay.Open(t.Context(), cfg)
 		j.Must(err)
 		j.Must(opened.Close())
