@@ -197,7 +197,7 @@ func TestWatchFollowsARelay(t *testing.T) {
 		ended <- run(ctx, topic.args("watch", "--from-start", "--json"), newConsole(nil, writer, io.Discard))
 	}()
 	cfg := j.Config()
-	cfg.TTL = 8 * time.Second // for a checkpoint each second
+	cfg.TTL, cfg.AllowRepeats = 8*time.Second, true // for a checkpoint each second
 	j.Write(0, "a a")
 	j.Start(cfg)
 	lines := json.NewDecoder(reader)
