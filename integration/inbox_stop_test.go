@@ -88,7 +88,7 @@ func TestInboxKeepsTheIDsOfABackupThatIsRestoredUnderIt(t *testing.T) {
 }
 
 func TestInboxFindsAStopOfTheSecondReleaseByItsIDs(t *testing.T) {
-	forEachInbox(t, nil, func(t *testing.T, s inboxSetup) {
+	forEachInbox(t, nil, func(_ *testing.T, s inboxSetup) {
 		s.exec(inbox.Config{}.DDL())
 		s.seedIDs("booking", "last-", "30 days", 1)
 		s.seedIDs("booking", "young-", "36 days", 1)
@@ -98,7 +98,7 @@ func TestInboxFindsAStopOfTheSecondReleaseByItsIDs(t *testing.T) {
 }
 
 func TestInboxKeepsTheLongestRetentionThroughAStop(t *testing.T) {
-	forEachInbox(t, nil, func(t *testing.T, s inboxSetup) {
+	forEachInbox(t, nil, func(_ *testing.T, s inboxSetup) {
 		s.openQuiet(inbox.Config{Retention: 30 * inboxDay})
 		s.seedIDs("booking", "young-", "29 days", 1)
 		s.stand(60 * inboxDay)
