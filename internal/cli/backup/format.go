@@ -35,6 +35,8 @@ type entry struct {
 	// opensRelayExport is set for the first line of one, which holds no ID, and says by which rule its IDs were read.
 	opensRelayExport bool
 	rule             string
+	// export is the first line of the export that an ID was read from, or nil.
+	export *firstLine
 }
 
 func (e *entry) hasID() bool { return e.stored != "" || e.fingerprint != nil }
@@ -46,6 +48,8 @@ type (
 		Topic    string    `json:"topic"`
 		Exported time.Time `json:"exported"`
 		Rule     string    `json:"id_rule,omitempty"` // only in a relay's export
+		// RetentionMS is how long a state topic remembered an ID: -1 for ever, and 0 if that is not known.
+		RetentionMS int64 `json:"retention_ms,omitempty"`
 	}
 	lastLine struct {
 		IDs int64 `json:"seenlog_export_end"`

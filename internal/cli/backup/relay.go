@@ -15,7 +15,7 @@ import (
 // ExportRelay writes the window of an exactly-once relay. The directory must be empty.
 func ExportRelay(ctx context.Context, tool *relay.Tool, topic, dir string, out io.Writer) (done Exported, err error) {
 	file := newEncoder(out)
-	if err := file.begin(firstLine{relayVersion, topic, time.Now(), tool.Settings().Rule}); err != nil {
+	if err := file.begin(firstLine{Version: relayVersion, Topic: topic, Exported: time.Now(), Rule: tool.Settings().Rule}); err != nil {
 		return done, err
 	}
 	err = tool.List(ctx, dir, func(held relay.Held) error {

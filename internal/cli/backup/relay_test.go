@@ -17,7 +17,7 @@ func TestARelaysGoldenFileIsWrittenAndRead(t *testing.T) {
 	id, added := record.FingerprintOf("order-17"), time.Date(2026, 3, 1, 9, 0, 0, 123e6, time.UTC)
 	var got strings.Builder
 	file := newEncoder(&got)
-	expect.NoError(t, file.begin(firstLine{relayVersion, "orders-ids", time.Date(2026, 3, 1, 10, 0, 0, 0, time.UTC), "key"}),
+	expect.NoError(t, file.begin(firstLine{Version: relayVersion, Topic: "orders-ids", Exported: time.Date(2026, 3, 1, 10, 0, 0, 0, time.UTC), Rule: "key"}),
 		file.write(entry{fingerprint: &id, added: added}), file.write(entry{fingerprint: &id, added: added, payloadDigest: 4e9}), file.end())
 	if got.String() != string(want) {
 		t.Errorf("got\n%s", &got)
