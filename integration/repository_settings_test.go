@@ -16,7 +16,7 @@ import (
 	"github.com/seenlog/seenlog/repository"
 )
 
-// recovers is eventually, with a bound that a cached setting used to pass.
+// recovers waits until try succeeds, and fails if that takes as long as a client may cache a topic's settings.
 func recovers(t *testing.T, what string, try func(n int) error) {
 	t.Helper()
 	began, n := time.Now(), 0

@@ -44,8 +44,9 @@ type Config struct {
 	// By default the cache starts at 1,000 and grows to a million, or to what the memory
 	// holds. A capacity that the memory cannot hold is refused.
 	Capacity int
-	// TTL forgets an ID this long after its last add record, by the log's clock. The default is never.
-	// Open refuses a topic whose retention is shorter.
+	// TTL forgets an ID this long after its last add record, by the log's clock. Without it, an ID
+	// lasts as long as the topic keeps it, which is 7 days in a topic that Open creates. A longer
+	// TTL lengthens that, and Open refuses an existing topic whose retention is shorter.
 	TTL time.Duration
 	// LeaseTerm is how long a dead holder can delay an ID in Do: 10 s by default,
 	// and from 100 ms to 30 s. Work may take longer, as leases are renewed.
@@ -66,7 +67,8 @@ type Config struct {
 	Driver broadcast.Driver
 	// Kafka holds librdkafka settings, such as those for TLS and SASL. Those that
 	// would break a promise, such as acks=0, are refused.
-	// With cgo its type is kafka.ConfigMap. Another driver refuses it.
+	// With cgo its type is kafka.ConfigMap. On franz-go the common ones are translated,
+	// as docs/reference/configuration.md lists them, and any other is refused.
 	Kafka broadcast.KafkaSettings
 	// OAuthToken supplies the tokens for SASL/OAUTHBEARER, which the settings must choose.
 	OAuthToken oauth.Source

@@ -21,7 +21,7 @@ type console struct {
 	rawErr   io.Writer // err as it was given, for a child process to inherit
 	terminal bool      // err is a terminal
 	// tempDirs are deleted when the command ends.
-	tempDirs []string
+	tempDirs []tempDir
 }
 
 func newConsole(in io.Reader, out, err io.Writer) *console {

@@ -73,12 +73,9 @@ func (c *exportCmd) runOnRelay(ctx context.Context, con *console) error {
 func checkWhole(con *console, cfg repository.Config, replicas inspect.Replicas, done backup.Exported) error {
 	capacity, ttl := replicas.Window(nil, nil)
 	switch known := len(replicas) > 0; {
-	case done.Evicted && replicas.OnDisk():
-		return fmt.Errorf("the export is not whole: the replicas keep every ID on disk, and this command holds %d in memory; "+
+	case done.Evicted && replicas.Whole(nil):
+		return fmt.Errorf("the export is not whole: the topic has more IDs than the %d that this command holds in memory; "+
 			"leave out --capacity, or run it where there is more memory", cfg.Capacity)
-	case done.Evicted && !known:
-		return fmt.Errorf("the export is not whole: the topic has more IDs than a capacity of %d holds, "+
-			"and no replica has announced its own; give a larger --capacity", cfg.Capacity)
 	case done.Evicted && cfg.Capacity < capacity:
 		return fmt.Errorf("the export is not whole: --capacity %d leaves out IDs, and the replicas hold %d; leave the flag out", cfg.Capacity, capacity)
 	case known && done.Expired && (ttl == 0 || cfg.TTL < ttl):
@@ -91,7 +88,7 @@ func checkWhole(con *console, cfg repository.Config, replicas inspect.Replicas, 
 }
 
 // fitsMemory refuses the capacity that a repository would, for commands that hold a window without one.
-// Where the replicas hold every ID, it takes all that fits.
+// Where the command must hold every ID, it takes all that fits.
 type fitsMemory struct{ window *toolWindow }
 
 func (f fitsMemory) apply(cfg *repository.Config) error {

@@ -34,7 +34,7 @@ A .csv or .tsv file is read as rows, which come out as they came in. All files m
 
 With --key, other input is read as JSON lines. Records without the key pass through, but if the first 100 all lack it, the filter prints none and exits with 4.
 
-An ID is added only after its line is written, so a killed filter loses nothing, though the next may repeat the last lines. A file is synced first. On Linux, a line in a pipe counts once the reader has taken it, so "head -1" marks all that it buffers. It counts at once if the reader started the filter and takes nothing for 5 s. A stopping filter waits a second for a slow reader, and leaves up to 16 KiB unmarked. Several filters can share a file opened with >>, or a pipe if no line exceeds 4,096 bytes.
+An ID is added only after its line is written, so a killed filter loses nothing, though the next may repeat the last lines. A file is synced first. On Linux, a line in a pipe counts once the reader has taken it, so "head -1" marks all that it buffers. A program that starts the filter may wait for its exit before it reads. So if such a program has read nothing after 5 s, lines count as soon as they are in the pipe. A stopping filter waits a second for a slow reader, and leaves up to 16 KiB unmarked. Several filters can share a file opened with >>, or a pipe if no line exceeds 4,096 bytes.
 
 Examples:
 

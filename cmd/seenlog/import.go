@@ -51,15 +51,20 @@ func (c *importCmd) check(ctx context.Context, con *console, inputs []lines.Inpu
 	if err != nil {
 		return err
 	}
-	if capacity := c.over(nil).Capacity; ids > int64(capacity) {
-		con.notef("that is more than a capacity of %d holds, so the replicas need a state directory (Dir, --state-dir)", capacity)
-	}
+	c.noteSize(con, ids)
 	return con.printf("read %s, and found no fault\n", count(ids, "ID"))
+}
+
+// noteSize is for where no replica has said how many IDs it holds.
+func (c *importCmd) noteSize(con *console, ids int64) {
+	if capacity := c.over(nil).Capacity; ids > int64(capacity) {
+		con.notef("the input has more IDs than a capacity of %d holds, so replicas need a state directory (Dir, --state-dir)", capacity)
+	}
 }
 
 func (c *importCmd) store(ctx context.Context, con *console, inputs []lines.Input) error {
 	window := c.window(ctx, con)
-	cfg, err := c.config(con, c.writerFlags, window, fitsMemory{window})
+	cfg, err := c.config(con, c.writerFlags, window, keptTTL{window}, fitsMemory{window})
 	if isRelayTopic(err) {
 		return c.storeInRelay(ctx, con, inputs)
 	}
@@ -74,6 +79,8 @@ func (c *importCmd) store(ctx context.Context, con *console, inputs []lines.Inpu
 	if done.Evictions > 0 && !window.replicas.OnDisk() {
 		con.notef("the import exceeds the capacity of %d: it pushed the %s out of the window; "+
 			"give the replicas a state directory (Dir, --state-dir), or them and this command a --capacity of %d or more", cfg.Capacity, count(done.Evictions, "oldest ID"), int64(cfg.Capacity)+done.Evictions)
+	} else if len(window.replicas) == 0 {
+		c.noteSize(con, done.Added+done.Present)
 	}
 	return c.report(con, done, c.Scope.after(" into scope "), err)
 }

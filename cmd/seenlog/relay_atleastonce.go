@@ -12,6 +12,7 @@ import (
 	"github.com/seenlog/seenlog/internal/cli/atleastonce"
 	"github.com/seenlog/seenlog/internal/cli/monitor"
 	"github.com/seenlog/seenlog/metrics"
+	"github.com/seenlog/seenlog/repository"
 )
 
 func (c *relayCmd) runAtLeastOnce(ctx context.Context, con *console, rule eventid.Rule, listener net.Listener) (err error) {
@@ -19,12 +20,14 @@ func (c *relayCmd) runAtLeastOnce(ctx context.Context, con *console, rule eventi
 	if err != nil {
 		return err
 	}
-	repo, err := c.open(ctx, con, stateDir(c.StateDir))
+	repo, state, err := c.openState(ctx, con)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, repo.Close()) }()
-	cfg.Repository, err = c.within(repo)
+	running, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	cfg.Repository, err = c.storeIn(ctx, repo, state, stop)
 	if err != nil {
 		return err
 	}
@@ -38,10 +41,35 @@ func (c *relayCmd) runAtLeastOnce(ctx context.Context, con *console, rule eventi
 	}
 
 	c.announce(con, listener)
-	err = copier.Run(ctx)
+	err = copier.Run(running)
+	if errors.Is(context.Cause(running), errOutOfRoom) {
+		err = errors.Join(errOutOfRoom, err)
+	}
 	stats := copier.Consumer.Stats()
 	c.summarise(con, relayCounts{stats.Handled, stats.Duplicates, stats.WithoutID, stats.DeadLettered, copier.TimestampsChanged()})
 	return c.withExitCode(err)
+}
+
+// openState opens the repository on disk, unless --capacity alone asks for a window in memory. It returns its settings too.
+func (c *relayCmd) openState(ctx context.Context, con *console) (*repository.Repository, repository.Config, error) {
+	state, err := c.config(con, c.relayWindowFlags, c.leaseFlags, c.writerFlags)
+	if err != nil {
+		return nil, state, err
+	}
+	state.Dir = c.StateDir
+	if c.Capacity == nil {
+		repo, dir, err := openOnDisk(ctx, con, state)
+		if err == nil {
+			con.notef("keeping IDs in %s", printable(dir))
+		}
+		if !errors.Is(err, errNoPlace) {
+			return repo, state, err
+		}
+		con.notef("%v, so the relay stops if its IDs outgrow the cache in memory; name a writable one with --state-dir", err)
+		makeDoWithMemory(&state)
+	}
+	repo, err := openRepository(ctx, con, state)
+	return repo, state, err
 }
 
 func (c *relayCmd) relayConfig(con *console, rule eventid.Rule) (atleastonce.Config, error) {

@@ -40,9 +40,17 @@ func TestRelayCopiesUntilItIsStopped(t *testing.T) {
 	topic, got := relayAll(t, recordtest.Events(0, "a", "b", "a"), "--at-least-once")
 	got.expect(t, exitOK, "")
 	topic.run(t, "contains", "-q", "a").expect(t, exitOK, "")
+	topic.run(t, "doctor").expectPart(t, exitOK, "the replicas have a state directory")
 	if !strings.Contains(got.stderr, "copied 2 records, dropped 1 duplicate\n") || strings.Contains(got.stderr, "serving") {
 		t.Errorf("the relay said: %s", got.stderr)
 	}
+}
+
+func TestRelayWithACapacityRemembersOnlySoMany(t *testing.T) {
+	t.Parallel()
+	topic, got := relayAll(t, recordtest.Events(0, "a"), "--at-least-once", "--capacity=5000")
+	got.expect(t, exitOK, "")
+	topic.run(t, "doctor").expectPart(t, exitOK, "the replicas have a capacity of 5000")
 }
 
 func TestRelayCopiesExactlyOnce(t *testing.T) {

@@ -89,14 +89,19 @@ func closeRepository(con *console, repo *repository.Repository) {
 	}
 }
 
-// openRepository is repository.Open with a progress bar on a terminal.
+// openRepository is repository.Open with a progress bar on a terminal. It refuses a topic that a command cannot hold as it must.
 func openRepository(ctx context.Context, con *console, cfg repository.Config) (*repository.Repository, error) {
 	if con.terminal {
 		bar := newReplayBar(con.err, time.Now().Add(quietReplay))
 		defer bar.close()
 		cfg.OnProgress = bar.update
 	}
-	return repository.Open(ctx, cfg)
+	repo, err := repository.Open(ctx, cfg)
+	if err == nil && makesDoWithMemory(cfg) && mayLackIDs(repo.Stats()) {
+		closeRepository(con, repo)
+		return nil, errOutOfRoom
+	}
+	return repo, err
 }
 
 // configFlags are a set of flags that only some commands take.
@@ -147,13 +152,9 @@ func (f leaseFlags) apply(cfg *repository.Config) error {
 type repositoryFlags struct {
 	topicFlags
 	scopeFlags
-	windowFlags
+	relayWindowFlags
 	leaseFlags
 	writerFlags
-}
-
-func (f *repositoryFlags) open(ctx context.Context, con *console, dir stateDir) (*repository.Repository, error) {
-	return f.topicFlags.open(ctx, con, f.windowFlags, f.leaseFlags, f.writerFlags, dir)
 }
 
 // toolRepositoryFlags are those of a command that works under leases, and goes by the replicas' window.
@@ -163,8 +164,4 @@ type toolRepositoryFlags struct {
 	toolReplicaFlags
 	leaseFlags
 	writerFlags
-}
-
-func (f *toolRepositoryFlags) open(ctx context.Context, con *console) (*repository.Repository, error) {
-	return f.topicFlags.open(ctx, con, f.leaseFlags, f.writerFlags, f.window(ctx, con))
 }

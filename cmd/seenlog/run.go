@@ -38,7 +38,9 @@ type runCmd struct {
 }
 
 func (*runCmd) Help() string {
-	return `Holds the ID's lease while the command runs, and marks the ID if it exits with 0. Any other run of that ID waits meanwhile, and takes over if this one fails or dies. Signals and the exit code are passed on; without a terminal, SIGHUP, SIGINT, SIGQUIT and SIGTERM go to the command's whole process group. A command that answers a signal by exiting with 0 has succeeded. A state topic that run creates keeps IDs for 400 days, unless --ttl says otherwise.
+	return `Holds the ID's lease while the command runs, and marks the ID if it exits with 0. Any other run of that ID waits meanwhile, and takes over if this one fails or dies. Signals and the exit code are passed on; without a terminal, SIGHUP, SIGINT, SIGQUIT and SIGTERM go to the command's whole process group. A command that answers a signal by exiting with 0 has succeeded. A placeholder such as null or undefined is refused as an ID.
+
+A state topic that run creates keeps IDs for 400 days, and one that forgets sooner is refused. To remember for another time, give --ttl.
 
 The command and its descendants are killed when seenlog is killed, before a lease that cannot be renewed ends, and 2 s after the command fails. That cannot reach another user's processes, work handed to docker or ssh, a suspended machine, or on macOS a process that leaves its group. The command runs again if seenlog dies between its success and the mark. Run is tested only on Linux, and refused on Windows.
 
@@ -57,24 +59,17 @@ func (c *runCmd) Run(ctx context.Context, con *console, line *kong.Context) erro
 	if err != nil {
 		return err
 	}
-	_, given := lastOfEach(c.TopicConfig)["retention.ms"]
-	byDefault := !given && (c.TTL == nil || *c.TTL == 0)
-	if byDefault {
+	if err := refusePlaceholders(c.ID); err != nil {
+		return err
+	}
+	if _, given := lastOfEach(c.TopicConfig)["retention.ms"]; !given && !c.hasTTL() {
 		c.TopicConfig = append(c.TopicConfig, keyValue{"retention.ms", fmt.Sprint(jobRetention.Milliseconds())})
 	}
-	replica := c.window(ctx, con)
-	repo, err := c.topicFlags.open(ctx, con, c.leaseFlags, c.writerFlags, replica)
+	store, closeStore, err := c.openStore(ctx, con, c.checkMemory)
 	if err != nil {
 		return err
 	}
-	defer closeRepository(con, repo)
-	store, err := c.within(repo)
-	if err != nil {
-		return err
-	}
-	if byDefault {
-		c.warnOfShortMemory(con, replica.window)
-	}
+	defer closeStore()
 
 	ran, err := c.runOnce(ctx, con, store, args)
 	if ran || err != nil {
@@ -86,19 +81,29 @@ func (c *runCmd) Run(ctx context.Context, con *console, line *kong.Context) erro
 	return runError{code: int(c.DuplicateCode)}
 }
 
-// warnOfShortMemory is for a topic that something else created, and that forgets sooner than one of run's own.
-func (c *runCmd) warnOfShortMemory(con *console, window *toolWindow) {
-	memory := jobRetention
-	if retention, limited := window.settings.Retention(); limited {
-		memory = min(memory, retention)
+func (c *runCmd) hasTTL() bool { return c.TTL != nil && *c.TTL != 0 }
+
+// checkMemory refuses a topic that forgets sooner than the one that run would have created, unless --ttl says how long to remember.
+func (c *runCmd) checkMemory(window *toolWindow) error {
+	if c.hasTTL() {
+		return nil
 	}
-	if ttl := window.flags.over(window.replicas).TTL; ttl > 0 {
-		memory = min(memory, ttl)
+	wanted := jobRetention
+	if chosen, limited := retentionToCreate(lastOfEach(c.TopicConfig)).Retention(); limited {
+		wanted = min(wanted, chosen)
 	}
-	if memory < jobRetention {
-		con.notef("topic %s remembers an ID for only %v, after which its job runs again; "+
-			"name a new --topic, which run creates for 400 days, or accept this with --ttl %[2]v", printable(c.Topic), memory)
+	memory, fix := wanted, ""
+	if retention, limited := window.settings.Retention(); limited && retention < memory {
+		memory, fix = retention, raiseRetention(wanted)
 	}
+	if ttl := window.flags.over(window.replicas).TTL; ttl > 0 && ttl < wanted {
+		memory, fix = min(memory, ttl), "give jobs a --topic of their own, since this one's replicas have a TTL"
+	}
+	if memory == wanted {
+		return nil
+	}
+	return usageErrorf("topic %s remembers an ID for only %v, after which its job would run again; accept that with --ttl %[2]v, or %s",
+		printable(c.Topic), memory, fix)
 }
 
 // commandArgs insists on the "--". Without it an unset variable would make the program the

@@ -12,10 +12,12 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/seenlog/seenlog/kafkatest"
+	"github.com/seenlog/seenlog/repository"
 )
 
 func TestRunMarksOnlyASuccess(t *testing.T) {
@@ -197,12 +199,25 @@ func openTerminal(t *testing.T) (keyboard, terminal *os.File) {
 	return keyboard, terminal
 }
 
-func TestRunWarnsOfATopicThatForgetsSooner(t *testing.T) {
+func TestRunRefusesATopicThatForgetsSooner(t *testing.T) {
 	t.Parallel()
 	topic := newStateTopic(t)
 	topic.run(t, "add", "-q", "other").expect(t, exitOK, "")
-	topic.run(t, "run", "a", "--", "true").expectFailure(t, exitOK, "for only 168h0m0s")
-	if r := topic.run(t, "run", "--ttl=168h0m0s", "b", "--", "true"); r != (result{}) {
+	const bothFixes = "accept that with --ttl 168h0m0s, or raise the topic's retention.ms to 34560000000"
+	topic.run(t, "run", "a", "--", "true").expectFailure(t, exitNotRun, bothFixes)
+	topic.run(t, "run", "--ttl=0", "a", "--", "true").expectFailure(t, exitNotRun, bothFixes)
+	topic.run(t, "run", "--topic-config=retention.ms=-1", "a", "--", "true").expectFailure(t, exitNotRun, bothFixes)
+	topic.run(t, "run", "--ttl=8760h", "a", "--", "true").expectFailure(t, exitNotRun, "before their TTL")
+	if r := topic.run(t, "run", "--ttl=168h0m0s", "a", "--", "true"); r != (result{}) {
 		t.Errorf("got %+v", r)
 	}
+	topic.run(t, "run", "--topic-config=retention.ms=604800000", "b", "--", "true").expect(t, exitOK, "")
+
+	topic.replica(t, repository.Config{TTL: time.Hour})
+	topic.run(t, "run", "c", "--", "true").expectFailure(t, exitNotRun, "--ttl 1h0m0s, or give jobs a --topic of their own")
+}
+
+func TestRunRefusesAPlaceholder(t *testing.T) {
+	t.Parallel()
+	newStateTopic(t).run(t, "run", "null", "--", "true").expectFailure(t, exitNotRun, "when it has no ID")
 }

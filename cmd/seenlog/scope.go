@@ -50,14 +50,24 @@ func (f scopeFlags) within(repo *repository.Repository) (idStore, error) {
 	return repo.Scope(string(f.Scope))
 }
 
-// openStore opens the repository, and returns the scope that was named.
-func (f *toolRepositoryFlags) openStore(ctx context.Context, con *console) (store idStore, closeStore func(), err error) {
-	repo, err := f.open(ctx, con)
+// openStore opens the repository with the replicas' window, once the checks have passed, and returns the scope that was named.
+func (f *toolRepositoryFlags) openStore(ctx context.Context, con *console, checks ...func(*toolWindow) error) (store idStore, closeStore func(), err error) {
+	replica := f.window(ctx, con)
+	cfg, err := f.config(con, f.leaseFlags, f.writerFlags, replica, keptTTL{replica.window})
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, check := range checks {
+		if err := check(replica.window); err != nil {
+			return nil, nil, err
+		}
+	}
+	repo, err := openRepository(ctx, con, cfg)
 	if err != nil {
 		return nil, nil, err
 	}
 	closeStore = func() { closeRepository(con, repo) }
-	store, err = f.within(repo)
+	store, err = f.storeIn(ctx, repo, cfg, func(error) {})
 	if err != nil {
 		closeStore()
 		return nil, nil, err

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -12,19 +11,11 @@ import (
 	"github.com/seenlog/seenlog/repository"
 )
 
-// stateDir is the value of --state-dir, as configFlags.
-type stateDir string
-
-func (d stateDir) apply(cfg *repository.Config) error {
-	cfg.Dir = string(d)
-	return nil
-}
-
 // toolReplicaFlags are for commands that open a repository with the replicas' window. The flag has
 // no variable, since one that is set for a replica would name a directory which is in use.
 type toolReplicaFlags struct {
 	toolWindowFlags
-	StateDir string `group:"repository" placeholder:"DIR" help:"Keep the IDs in this directory, so that the next run reads only what is new; by default, in a temporary one if the topic's replicas have theirs on disk."`
+	StateDir string `group:"repository" placeholder:"DIR" help:"Keep the IDs in this directory, so that the next run reads only what is new; by default, in a temporary one, unless a capacity limits them."`
 }
 
 func (f toolReplicaFlags) window(ctx context.Context, con *console) toolReplica {
@@ -46,35 +37,10 @@ func (r toolReplica) apply(cfg *repository.Config) (err error) {
 		return nil
 	}
 	if cfg.Dir, err = r.con.tempDir(); err != nil {
-		return fmt.Errorf("the topic's replicas keep their IDs on disk, so this command must too; name a place with --state-dir: %w", err)
+		makeDoWithMemory(cfg)
 	}
 	return nil
 }
-
-// tempDir returns a new directory that only this user may read, and that is deleted when the command ends.
-// The cache directory comes first, since the temporary one may be held in memory.
-func (c *console) tempDir() (string, error) {
-	base, err := machine.CacheDir()
-	if err != nil {
-		base = os.TempDir()
-	}
-	dir, err := os.MkdirTemp(base, "seenlog-temporary-")
-	if err == nil {
-		c.tempDirs = append(c.tempDirs, dir)
-	}
-	return dir, err
-}
-
-func (c *console) removeTempDirs() {
-	for _, dir := range c.tempDirs {
-		if err := os.RemoveAll(dir); err != nil {
-			c.report(err)
-		}
-	}
-}
-
-// errNoPlace says that no directory was named, and none can be made.
-var errNoPlace = errors.New("there is no place for a state directory")
 
 // openOnDisk opens a repository with a state directory, also if none was named. It returns the directory too.
 func openOnDisk(ctx context.Context, con *console, cfg repository.Config) (repo *repository.Repository, dir string, err error) {
@@ -101,10 +67,6 @@ func defaultStateDirs(con *console, cfg repository.Config) ([]string, error) {
 	if lasting == nil {
 		return dirs, nil
 	}
-	dir, err := os.MkdirTemp("", "seenlog-temporary-")
-	if err != nil {
-		return nil, fmt.Errorf("%w (%w; %w)", errNoPlace, lasting, err)
-	}
-	con.tempDirs = append(con.tempDirs, dir)
-	return []string{dir}, nil
+	dir, err := con.tempDir()
+	return []string{dir}, err
 }

@@ -131,8 +131,7 @@ func (c *whyCmd) askReplica(ctx context.Context, con *console, cfg repository.Co
 		return inspect.Replica{}, err
 	}
 	holds, err := store.Contains(ctx, id)
-	stats := repo.Stats()
-	return inspect.Replica{Holds: holds, Full: cfg.Dir == "" && (stats.Evictions > 0 || stats.CacheSize >= stats.CacheCapacity)}, err
+	return inspect.Replica{Holds: holds, Full: cfg.Dir == "" && mayLackIDs(repo.Stats())}, err
 }
 
 // explainVerdict also names the limit that has, or may have, ended the ID's window.

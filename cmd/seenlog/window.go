@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -9,16 +10,17 @@ import (
 
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/internal/cli/inspect"
+	"github.com/seenlog/seenlog/internal/window"
 	"github.com/seenlog/seenlog/repository"
 )
 
 // maxCapacity is the repository's limit, checked here so that the message names the flag.
 const maxCapacity = 1_000_000_000
 
-// windowFlags say which IDs count as seen, for commands that keep running, and announce it as replicas do.
+// windowFlags say which IDs count as seen, once a command's defaults are filled in.
 type windowFlags struct {
-	Capacity int           `group:"repository" env:"SEENLOG_CAPACITY" default:"1000000" help:"With --at-least-once, how many IDs to hold in memory, and without --state-dir to remember."`
-	TTL      time.Duration `group:"repository" env:"SEENLOG_TTL" name:"ttl" placeholder:"DURATION" help:"Forget an ID this long after it was added, such as 24h; by default 168h, or with --at-least-once never."`
+	Capacity int
+	TTL      time.Duration
 }
 
 func (f windowFlags) apply(cfg *repository.Config) error {
@@ -32,10 +34,20 @@ func (f windowFlags) apply(cfg *repository.Config) error {
 	return nil
 }
 
+// relayWindowFlags are for the relay, which with --at-least-once announces its window as replicas do.
+type relayWindowFlags struct {
+	Capacity *int          `group:"repository" env:"SEENLOG_CAPACITY" placeholder:"N" help:"With --at-least-once, remember only so many IDs, or with --state-dir cache them; by default, all are kept on disk."`
+	TTL      time.Duration `group:"repository" env:"SEENLOG_TTL" name:"ttl" placeholder:"DURATION" help:"Forget an ID this long after it was added, such as 24h; by default 168h, or with --at-least-once the topic's retention."`
+}
+
+func (f relayWindowFlags) apply(cfg *repository.Config) error {
+	return windowFlags{*cmp.Or(f.Capacity, new(window.DefaultCapacity)), f.TTL}.apply(cfg)
+}
+
 // toolWindowFlags are for commands that go by the window that the topic's replicas announce.
 type toolWindowFlags struct {
-	Capacity *int           `group:"repository" env:"SEENLOG_CAPACITY" placeholder:"N" help:"How many IDs to remember; by default, as the topic's replicas do, or else a million."`
-	TTL      *time.Duration `group:"repository" env:"SEENLOG_TTL" name:"ttl" placeholder:"DURATION" help:"Forget an ID this long after it was added, or never with 0; by default, as the topic's replicas do, or else never."`
+	Capacity *int           `group:"repository" env:"SEENLOG_CAPACITY" placeholder:"N" help:"How many IDs to remember; by default, as the topic's replicas do, or else all."`
+	TTL      *time.Duration `group:"repository" env:"SEENLOG_TTL" name:"ttl" placeholder:"DURATION" help:"Forget an ID this long after it was added; by default, as the topic's replicas do. Without a TTL, or with 0, the topic's retention ends an ID, usually after 7 days."`
 }
 
 // over returns the window that the flags make of the replicas'.
@@ -77,9 +89,9 @@ func (w *toolWindow) apply(cfg *repository.Config) (err error) {
 	return w.flags.over(w.replicas).apply(cfg)
 }
 
-// isWhole reports whether the command must hold every ID, as the replicas that apply found do.
+// isWhole reports whether the command must hold every ID.
 func (w *toolWindow) isWhole() bool {
-	return w.replicas.OnDisk() && w.flags.Capacity == nil
+	return w.replicas.Whole(w.flags.Capacity)
 }
 
 // findReplicas leaves a missing topic to the command, which may create it.

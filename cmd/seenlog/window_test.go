@@ -47,6 +47,27 @@ func TestToolsGoByTheReplicasWindow(t *testing.T) {
 	report.expectPart(t, exitNo, "so later duplicates get through")
 }
 
+func TestToolsHoldEveryIDWhereNoReplicaSetsALimit(t *testing.T) {
+	t.Parallel()
+	topic := newStateTopic(t)
+	topic.run(t, "add", "a", "b").expectPart(t, exitOK, "added")
+	topic.run(t, "stats").expectPart(t, exitOK, "IDs on disk      2\n")
+	topic.run(t, "doctor").expectPart(t, exitOK, "a state directory keeps each ID for 168h0m0s")
+	topic.run(t, "contains", "--capacity=1", "a").expect(t, exitNo, "absent\ta\n")
+}
+
+func TestCommandsThatAddRefuseATTLThatTheTopicCannotKeep(t *testing.T) {
+	t.Parallel()
+	topic := newStateTopic(t)
+	const fix = "lower --ttl, or raise the topic's retention.ms to 720000000"
+	topic.run(t, "add", "--ttl=200h", "--topic-config=retention.ms=3600000", "a").expectFailure(t, exitUsage, fix)
+	topic.run(t, "add", "a").expect(t, exitOK, "added\ta\n")
+	topic.run(t, "add", "--ttl=200h", "b").expectFailure(t, exitUsage, fix)
+	topic.filter(t, "b\n", "--ttl=200h").expectFailure(t, exitUsage, fix)
+	topic.importLines(t, `{"id":"b"}`, "--ttl=200h").expectFailure(t, exitUsage, fix)
+	topic.run(t, "remove", "--ttl=200h", "a", "b").expect(t, exitNo, "removed\ta\nabsent\tb\n")
+}
+
 func TestAnExportThatLeavesIDsOutFails(t *testing.T) {
 	t.Parallel()
 	topic := newStateTopic(t)

@@ -13,15 +13,15 @@ func (e *exam) checkReplicas(replicas inspect.Replicas) {
 	const check = "replicas"
 	s := &e.setup
 	s.Capacity, s.TTL = replicas.Window(s.GivenCapacity, s.GivenTTL)
-	s.OnDisk = replicas.OnDisk() && s.GivenCapacity == nil
+	s.OnDisk = replicas.Whole(s.GivenCapacity)
 	assumed := inspect.DescribeWindow(broadcast.Replica{Capacity: s.Capacity, TTL: s.TTL, OnDisk: s.OnDisk})
 	defer e.reportDir(replicas)
 	switch {
 	case len(replicas) == 0 && s.GivenCapacity != nil:
 		e.ok(check, "no replica has announced its window, so the checks go by %s", assumed)
 	case len(replicas) == 0:
-		e.add(check, Unknown, "no replica has announced its window, so the checks assume "+assumed,
-			"start a replica of this release, or give the replicas' --capacity and --ttl")
+		e.add(check, Unknown, "no replica has announced its window, so the checks go by that of filter, run and add: "+assumed,
+			"if Camel or an earlier release uses the topic, give its --capacity and --ttl")
 	case replicas.Disagree():
 		e.add(check, Fault, fmt.Sprintf("the replicas disagree, so a copy that one drops can get through another: they have %s", replicas),
 			"give them one TTL, and each a state directory (Dir, --state-dir) or else one capacity; during a rolling change, run doctor again two minutes after it")

@@ -138,6 +138,11 @@ func (r Replicas) OnDisk() bool {
 	return slices.ContainsFunc(r, func(replica broadcast.Replica) bool { return replica.OnDisk })
 }
 
+// Whole reports whether the window to go by has every ID: no capacity is given, and none is announced as a limit.
+func (r Replicas) Whole(givenCapacity *int) bool {
+	return givenCapacity == nil && (len(r) == 0 || r.OnDisk())
+}
+
 // Window returns the capacity and the TTL to go by: those that are given, or else
 // the widest that the replicas have, or else the defaults.
 func (r Replicas) Window(givenCapacity *int, givenTTL *time.Duration) (capacity int, ttl time.Duration) {
