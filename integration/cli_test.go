@@ -4,6 +4,7 @@ package integration
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -11,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+
+	"github.com/seenlog/seenlog/internal/testing/expect"
 )
 
 // cliCommand prepares the CLI, with the shared broker and the topic in its environment.
@@ -128,5 +131,29 @@ func testStaticCLI(t *testing.T, binary string) {
 		if output, err := shell.CombinedOutput(); !strings.Contains(string(output), want) {
 			t.Errorf("%s: got %v and %q, want %q", script, err, output, want)
 		}
+	}
+}
+
+// The topic has just more IDs than the default capacity, and no replica that announces a window.
+func TestCLIRemembersMoreThanAMillionIDs(t *testing.T) {
+	t.Parallel()
+	topic := topicName(t)
+	var rows strings.Builder
+	for row := range 1_001_000 {
+		fmt.Fprintln(&rows, row)
+	}
+	fill := cliCommand(t.Context(), t, topic, "filter", "--packed") // which only makes it quick
+	fill.Stdin = strings.NewReader(rows.String())
+	expect.NoError(t, fill.Run())
+
+	again := cliCommand(t.Context(), t, topic, "filter")
+	again.Stdin = strings.NewReader("0\nnew\n")
+	if got, err := again.Output(); string(got) != "new\n" || err != nil {
+		t.Errorf("a second pass gave %q, %v", got, err)
+	}
+	readOnly := cliCommand(t.Context(), t, topic, "contains", "0")
+	readOnly.Env = append(readOnly.Env, "XDG_CACHE_HOME="+os.DevNull, "HOME="+os.DevNull, "TMPDIR="+os.DevNull)
+	if got, _ := readOnly.CombinedOutput(); readOnly.ProcessState.ExitCode() != 3 || !strings.Contains(string(got), "--state-dir") {
+		t.Errorf("with nowhere to write, contains gave %q, %v", got, readOnly.ProcessState)
 	}
 }

@@ -24,3 +24,30 @@ func TestExportAndImport(t *testing.T) {
 	load(`{"id":"a"}`, "--scope=mail", "--capacity=3").expectFailure(t, exitOK, "exceeds the capacity of 3")
 	to.run(t, "contains", "-q", "--scope=mail", "a").expect(t, exitOK, "")
 }
+
+func TestARestoreRemembersAsLongAsTheTopicThatWasExported(t *testing.T) {
+	t.Parallel()
+	exportWith := func(t *testing.T, retention string) string {
+		from := newStateTopic(t)
+		from.run(t, "add", "-q", "--topic-config=retention.ms="+retention, "a").expect(t, exitOK, "")
+		return from.run(t, "export").stdout
+	}
+	expectRestored := func(t *testing.T, export, retention string) {
+		to := newStateTopic(t)
+		to.importLines(t, export).expectPart(t, exitOK, "imported 1 ID")
+		to.run(t, "export").expectPart(t, exitOK, `"retention_ms":`+retention+"}")
+	}
+	for _, retention := range []string{"34560000000", "-1"} {
+		t.Run(retention, func(t *testing.T) {
+			t.Parallel()
+			export, short := exportWith(t, retention), newStateTopic(t)
+			expectRestored(t, export, retention)
+			short.run(t, "add", "-q", "b").expect(t, exitOK, "")
+			short.importLines(t, export).expectFailure(t, exitUsage, "set its retention.ms to "+retention+", or accept that with --ttl 168h0m0s")
+			short.importLines(t, export, "--ttl=168h").expectPart(t, exitOK, "imported 1 ID")
+		})
+	}
+	expectRestored(t, `{"seenlog_export":1,"topic":"seen","exported":"2026-03-01T10:00:00Z"}
+{"id":"a","added":"2026-01-30T11:00:00Z"}
+{"seenlog_export_end":1}`, "2592000000")
+}

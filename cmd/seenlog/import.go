@@ -20,7 +20,7 @@ type importCmd struct {
 }
 
 func (*importCmd) Help() string {
-	return `Takes what export wrote, or any lines such as {"id":"order-17"}, oldest first. An ID that is in the window stays as it is, so this is safe to run again. The others count as added now: their TTL starts again. With a TTL, lines whose "added" is older are left out. Input may be in gzip.
+	return `Takes what export wrote, or any lines such as {"id":"order-17"}, oldest first. An ID that is in the window stays as it is, so this is safe to run again. The others count as added now: their TTL starts again. With a TTL, lines whose "added" is older are left out. Without one, a missing topic gets the retention of the one that was exported, and a topic that forgets sooner is refused. Input may be in gzip.
 
 In an exactly-once relay's topic an ID keeps its age, and a line is left out only if the relay has already expired IDs of that age, which it has not before its first start. There, --scope says which scope of a repository's export the lines have. To seed a relay before its first start, first run its command with --prepare: a missing topic is created as a repository's.
 
@@ -42,6 +42,9 @@ func (c *importCmd) Run(ctx context.Context, con *console) error {
 	}
 	if _, bad := errors.AsType[*lines.Error](err); bad {
 		return exitError{exitBadInput, err}
+	}
+	if errors.Is(err, backup.ErrShortRetention) {
+		return exitError{exitUsage, err}
 	}
 	return err
 }

@@ -57,7 +57,7 @@ func readInput(input lines.Input, scope string, admit, take func(entry) error) e
 	switch {
 	case !d.started:
 		return &lines.Error{Name: input.Name, Err: fmt.Errorf("%s is empty, which no export is; did the command that wrote it fail?", input.Name)}
-	case d.inExport:
+	case d.export != nil:
 		return source.Fault(errCutShort)
 	}
 	return nil
@@ -67,10 +67,11 @@ var errCutShort = errors.New("the export is cut short: it lacks its last line, s
 
 // decoder takes the lines of one input, which may hold several exports, and IDs outside any.
 type decoder struct {
-	scope    string
-	started  bool
-	inExport bool
-	ids      int64 // in the export so far
+	scope   string
+	started bool
+	// export is the first line of the one that is being read, or nil.
+	export *firstLine
+	ids    int64 // in the export so far
 }
 
 // decode returns the zero entry for a line that holds no ID.
@@ -83,7 +84,7 @@ func (d *decoder) decode(line []byte) (entry, error) {
 		return entry{}, err
 	}
 	if version := gjson.GetBytes(line, "seenlog_export"); version.Exists() {
-		return entry{opensRelayExport: version.Int() == relayVersion, rule: gjson.GetBytes(line, "id_rule").String()}, d.begin(version)
+		return entry{opensRelayExport: version.Int() == relayVersion, rule: gjson.GetBytes(line, "id_rule").String()}, d.begin(version, line)
 	}
 	if count := gjson.GetBytes(line, "seenlog_export_end"); count.Exists() {
 		return entry{}, d.end(count.Int())
@@ -95,14 +96,16 @@ func (d *decoder) decode(line []byte) (entry, error) {
 		return entry{}, explain(err)
 	}
 	d.ids++
-	return l.entry(d.scope)
+	e, err := l.entry(d.scope)
+	e.export = d.export
+	return e, err
 }
 
 func (d *decoder) checkIsObject(line []byte) error {
 	switch {
 	case line[0] == '{' && json.Valid(line):
 		return nil
-	case d.inExport:
+	case d.export != nil:
 		return errors.New("not a whole JSON object; the export is cut short or damaged")
 	case line[0] == '[':
 		return lines.ErrJSONArray
@@ -114,28 +117,29 @@ func (d *decoder) checkIsObject(line []byte) error {
 	return fmt.Errorf(`%.40q is not a JSON object; remove the line, or if the file is a list of bare IDs, pipe it through "jq -Rc '{id: .}'"`, line)
 }
 
-func (d *decoder) begin(version gjson.Result) error {
+func (d *decoder) begin(version gjson.Result, line []byte) error {
 	switch {
-	case d.inExport:
+	case d.export != nil:
 		return errCutShort
 	case version.Int() > relayVersion:
 		return fmt.Errorf("the export has version %d, and this release reads up to %d; upgrade seenlog", version.Int(), relayVersion)
 	case version.Int() < 1:
 		return fmt.Errorf("%.32s is not a version", version.Raw)
 	}
-	d.inExport, d.ids = true, 0
+	d.export = &firstLine{Exported: gjson.GetBytes(line, "exported").Time(), RetentionMS: gjson.GetBytes(line, "retention_ms").Int()}
+	d.ids = 0
 	return nil
 }
 
 func (d *decoder) end(count int64) error {
 	const fix = `to import a part on purpose, first drop the first and last lines, with "grep -v '^{.seenlog_export'"`
 	switch {
-	case !d.inExport:
+	case d.export == nil:
 		return errors.New("an export ends here, but its first line is missing; " + fix)
 	case count != d.ids:
 		return fmt.Errorf("the export had %d IDs, and %d are here; %s", count, d.ids, fix)
 	}
-	d.inExport = false
+	d.export = nil
 	return nil
 }
 

@@ -36,7 +36,8 @@ func Export(ctx context.Context, cfg Config, out io.Writer) (done Exported, err 
 		done.Evicted, done.Expired, done.Unreadable = r.Evictions > 0, r.anyExpired, r.unreadable
 
 		file := newEncoder(out)
-		if err := file.begin(firstLine{Version: repositoryVersion, Topic: topic.Name(), Exported: now}); err != nil {
+		first := firstLine{Version: repositoryVersion, Topic: topic.Name(), Exported: now, RetentionMS: retentionToState(topic.Settings(), cfg.TTL)}
+		if err := file.begin(first); err != nil {
 			return err
 		}
 		err = r.read(ctx, topic, r.oldest(), func(rec *broadcast.Record) error {

@@ -39,7 +39,7 @@ func admitToRepository(e entry) error {
 }
 
 // Import adds the IDs that the window lacks, in their order. After a [*lines.Error],
-// those before the fault are stored.
+// those before the fault are stored. cfg must say how to create a missing topic.
 func Import(ctx context.Context, cfg Config, packed bool, inputs []lines.Input) (done Imported, err error) {
 	// The first line comes before the topic, so that a relay's export creates no state topic under the relay's name.
 	into := &importer{cfg: cfg, packed: packed}
@@ -75,6 +75,8 @@ type importer struct {
 	window        *replica
 	out           *writer
 	evictedBefore int64
+	// checked is the last export whose retention the topic was found to have.
+	checked *firstLine
 }
 
 // open does nothing the second time.
@@ -93,8 +95,21 @@ func (i *importer) open(ctx context.Context) (err error) {
 	return err
 }
 
-func (i *importer) add(ctx context.Context, e entry) error {
+// openFor is open, for a topic that must remember an ID as long as the one that it was exported from.
+func (i *importer) openFor(ctx context.Context, e entry) error {
+	if e.export == nil || e.export == i.checked || i.cfg.choosesRetention() {
+		return i.open(ctx)
+	}
+	i.checked = e.export
+	i.cfg.Topic.Create = specFor(*i.cfg.Topic.Create, e)
 	if err := i.open(ctx); err != nil {
+		return err
+	}
+	return checkRetention(i.topic.Settings(), e.export)
+}
+
+func (i *importer) add(ctx context.Context, e entry) error {
+	if err := i.openFor(ctx, e); err != nil {
 		return err
 	}
 	key := i.window.hasher.Key(e.stored)
