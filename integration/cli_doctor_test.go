@@ -193,7 +193,7 @@ func TestDoctorFindsMissingRights(t *testing.T) {
 		{nil, "fault rights", "--operation Read --operation Write --operation DescribeConfigs", nil},
 		{[]kafka.ACLOperation{read, describe}, "fault rights", "--operation Write", singleBrokerTroubles},
 		{[]kafka.ACLOperation{write, describe}, "fault rights", "--operation Read", append(singleBrokerTroubles, "unknown window")},
-		{[]kafka.ACLOperation{read, write}, "unknown settings", "--operation DescribeConfigs", []string{"warning replication"}},
+		{[]kafka.ACLOperation{read, write}, "unknown settings", "--operation DescribeConfigs", []string{"warning replication", "warning window"}},
 	} {
 		troubles := diagnose(t, topic, flags(c.granted...)...)
 		wantTroubles(t, troubles, append(c.others, c.trouble)...)

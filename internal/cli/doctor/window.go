@@ -55,7 +55,7 @@ func (e *exam) checkDisk(rate float64, settings broadcast.Settings) {
 	const bytesPerID = 27 * 9.0 / 8
 	retention, limited := settings.Retention()
 	if e.setup.TTL == 0 && !limited {
-		e.add("window", Warning, "there is no TTL and no known retention, so a state directory grows without end", "set a TTL, or the topic's retention.ms")
+		e.add("window", Warning, "there is no TTL and no known retention, so a state directory grows without end", "give a TTL to every replica, and to commands that have a --state-dir")
 		return
 	}
 	length := cmp.Or(e.setup.TTL, retention)
