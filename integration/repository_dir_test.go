@@ -219,7 +219,7 @@ func TestToolsSeeTheWholeWindowOfReplicasOnDisk(t *testing.T) {
 	expectCLI(t, topic, "why id-2", 0, "is dropped")
 	expectCLI(t, topic, "stats", 0, "IDs on disk      2000")
 	expectCLI(t, topic, "export", 0, "exported 2000 IDs")
-	expectCLI(t, topic, "export --capacity 10", 3, "keep every ID on disk")
+	expectCLI(t, topic, "export --capacity 10", 3, "more IDs than the 10 that this command holds")
 	expectCLI(t, topic, "doctor", 0, "it holds 2000 IDs")
 	if left, err := filepath.Glob(filepath.Join(cacheHome(t), "seenlog", "*temporary*")); len(left) > 0 || err != nil {
 		t.Errorf("left behind: %v, %v", left, err)
