@@ -49,7 +49,7 @@ type Config struct {
 	// Topic holds the IDs. It is created if it is missing, as are Topic-journal and Topic-verdicts.
 	Topic string
 	// Since is where a source that the relay has not yet read starts, by the records' timestamps, unless the group
-	// has offsets in it. By default it starts at its first record.
+	// has offsets in it. Of several times, the earliest counts. By default it starts at its first record.
 	Since time.Time
 
 	// ID says where a record has its ID. The zero rule reads the header event_id.
@@ -69,7 +69,7 @@ type Config struct {
 
 	// TTL is the least time for which an ID is kept, DefaultTTL by default. Time in which the relay is stopped
 	// or behind does not count. A replica with a longer one raises it for all. One with a shorter one warns
-	// and keeps the relay's, unless it has AllowRepeats.
+	// and keeps the relay's, unless it sets both TTL and AllowRepeats.
 	TTL time.Duration
 	// StateDir is this replica's own directory, a cache of Topic. By default it is one in the user's cache directory.
 	StateDir string
@@ -223,6 +223,7 @@ func (c Config) checkNumbers() (faults []error) {
 
 // forEngine takes a configuration that has passed Check.
 func (c Config) forEngine() engine.Config {
+	shortensTTL := c.AllowRepeats && c.TTL != 0 // the consent may be for something else, and the TTL merely left out
 	c = c.withDefaults()
 	logger := logging.Choose(c.Slog, c.Logger)
 	return engine.Config{
@@ -230,7 +231,7 @@ func (c Config) forEngine() engine.Config {
 		From:    slices.Clone(c.From), To: c.To, Group: c.Group, Topic: c.Topic, Since: c.Since, NeverRecreated: c.NeverRecreated,
 		Consent: rules.Consent{TakeOver: c.TakeOver, AllowRepeats: c.AllowRepeats},
 		ID:      c.ID, RequireID: c.RequireID, DeadLetter: c.DeadLetter, Duplicates: c.Duplicates, Observe: c.Observe, Transform: adapt(c.Transform),
-		StateDir: c.StateDir, FS: c.fs, TTL: c.TTL, Shards: int32(c.Shards), Standbys: max(c.Standbys, 0),
+		StateDir: c.StateDir, FS: c.fs, TTL: c.TTL, ShortensTTL: shortensTTL, Shards: int32(c.Shards), Standbys: max(c.Standbys, 0),
 		Replicas: int16(c.ReplicationFactor), TopicConfig: maps.Clone(c.TopicConfig),
 		InstanceID: c.InstanceID, CommitInterval: c.CommitInterval, RefreshInterval: c.RefreshInterval,
 		SessionTimeout: c.SessionTimeout, Heartbeat: c.HeartbeatInterval, TransactionTimeout: c.TransactionTimeout, Timeout: c.Timeout,

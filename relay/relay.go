@@ -54,7 +54,7 @@ func Open(ctx context.Context, cfg Config) (*Relay, error) {
 }
 
 // Prepare does what Open does and copies nothing, so that IDs can be imported before the first start.
-// If the relay exists already, it fails if cfg has other settings. Only Since may change, until its source has been read.
+// If the relay exists already, it fails if cfg has other settings. Only Since may be set or made earlier, until its source has been read.
 func Prepare(ctx context.Context, cfg Config) error {
 	if err := cfg.Check(); err != nil {
 		return err

@@ -54,16 +54,17 @@ func TestSinceCountsUntilTheSourceIsRead(t *testing.T) {
 		}
 	}
 	j.Must(relay.Prepare(t.Context(), cfg))
-	cfg.Since = time.Now().Add(-2 * time.Hour)
-	j.Must(relay.Prepare(t.Context(), cfg))
-	expectSince(cfg.Since)
+	first := time.Now().Add(-2 * time.Minute)
+	for _, cfg.Since = range []time.Time{first.Add(time.Minute), first} {
+		j.Must(relay.Prepare(t.Context(), cfg))
+		expectSince(cfg.Since)
+	}
 
-	first := time.Now().Add(-time.Minute)
-	cfg.Since = first
+	cfg.Since = time.Now().Add(time.Minute) // as a relative time has moved on at a later start
 	replica := j.Start(cfg)
 	j.Expect("new")
 	replica.Stop()
-	cfg.Since = time.Now()
+	cfg.Since = first.Add(-time.Hour)
 	j.Must(relay.Prepare(t.Context(), cfg))
 	expectSince(first)
 }
@@ -74,7 +75,7 @@ func TestOnlyAllowRepeatsShortensTheTTL(t *testing.T) {
 	for _, step := range []struct {
 		given, want  time.Duration
 		allowRepeats bool
-	}{{time.Hour, time.Hour, false}, {month, month, false}, {0, month, false}, {2 * time.Hour, 2 * time.Hour, true}} {
+	}{{time.Hour, time.Hour, false}, {month, month, false}, {0, month, false}, {0, month, true}, {2 * time.Hour, 2 * time.Hour, true}} {
 		var logs recordtest.Log
 		cfg := j.Config()
 		cfg.TTL, cfg.AllowRepeats, cfg.Logger = step.given, step.allowRepeats, zerolog.New(&logs)

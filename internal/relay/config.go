@@ -34,6 +34,7 @@ type Config struct {
 	StateDir    string
 	FS          vfs.FS        // nil for the disk
 	TTL         time.Duration // what this replica asks for; the journal has the one that counts
+	ShortensTTL bool          // lets TTL replace a longer one
 	Shards      int32         // 0 for defaultShards, or as many as there are
 	Standbys    int
 	Replicas    int16 // 0 for three, or else the brokers' choice

@@ -143,7 +143,7 @@ func (r *Relay) setUp(ctx context.Context) (ours record.Settings, err error) {
 
 // agreeOnTTL keeps the longer TTL, since one replica with old or missing flags would else delete IDs for good.
 func (r *Relay) agreeOnTTL(found record.Settings) (milliseconds int64) {
-	if asked := r.cfg.TTL.Milliseconds(); asked >= found.TTL || r.cfg.AllowRepeats {
+	if asked := r.cfg.TTL.Milliseconds(); asked >= found.TTL || r.cfg.ShortensTTL {
 		return asked
 	}
 	r.cfg.Logger.Warn().Str("topic", r.cfg.Topic).Msgf("keeping the relay's TTL of %v, though this replica has %v; give it --ttl %[1]v (TTL), "+
@@ -151,19 +151,21 @@ func (r *Relay) agreeOnTTL(found record.Settings) (milliseconds int64) {
 	return found.TTL
 }
 
-// since sets the time of the sources that are new, or not yet begun. After that, "two hours ago" must not move with each start.
+// since sets the time of the sources that are new, or not yet begun. It never moves one forward,
+// or "two hours ago" would skip more with each start that fails.
 func (r *Relay) since(found record.Settings, sources []topicsync.Topic) map[string]record.Since {
-	since := maps.Clone(found.Since)
+	since, given := maps.Clone(found.Since), max(r.cfg.Since.UnixMilli(), 0)
 	for _, source := range sources {
 		isNew := !slices.Contains(found.Sources, source.Name)
 		if !isNew && !found.Migrating { // a new revision would make another replica's migration start again
-			r.journal.view(func(j *rules.Journal) { isNew = !j.HasBegun(source.Name) })
+			stored, isSet := since[source.Name]
+			r.journal.view(func(j *rules.Journal) { isNew = !j.HasBegun(source.Name) && (!isSet || given < stored.UnixMilli) })
 		}
 		if isNew && !r.cfg.Since.IsZero() {
 			if since == nil {
 				since = map[string]record.Since{}
 			}
-			since[source.Name] = record.Since{UnixMilli: max(r.cfg.Since.UnixMilli(), 0), Partitions: source.Partitions}
+			since[source.Name] = record.Since{UnixMilli: given, Partitions: source.Partitions}
 		}
 	}
 	return since
