@@ -44,6 +44,7 @@ func TestARestoreRemembersAsLongAsTheTopicThatWasExported(t *testing.T) {
 			expectRestored(t, export, retention)
 			short.run(t, "add", "-q", "b").expect(t, exitOK, "")
 			short.importLines(t, export).expectFailure(t, exitUsage, "set its retention.ms to "+retention+", or accept that with --ttl 168h0m0s")
+			short.importLines(t, export, "--topic-config=retention.ms="+retention).expectFailure(t, exitUsage, "forgets sooner")
 			short.importLines(t, export, "--ttl=168h").expectPart(t, exitOK, "imported 1 ID")
 		})
 	}

@@ -57,14 +57,30 @@ func (f scopeFlags) storeIn(ctx context.Context, repo *repository.Repository, cf
 	return guarded, err
 }
 
-// DoBatch checks once the IDs are won, so that it knows of every eviction that could have made them look new.
+// check comes once the IDs are won, so that it knows of every eviction that could have made them look new.
+func (u *unforgetting) check() error {
+	if stats := u.stats(); stats.Evictions > 0 && (u.lifetime == 0 || stats.Horizon < u.lifetime) {
+		u.onRefusal(errOutOfRoom)
+		return errOutOfRoom
+	}
+	return nil
+}
+
+func (u *unforgetting) Do(ctx context.Context, id string, work func(context.Context) error) (bool, error) {
+	return u.idStore.Do(ctx, id, func(ctx context.Context) error {
+		if err := u.check(); err != nil {
+			return err
+		}
+		return work(ctx)
+	})
+}
+
 func (u *unforgetting) DoBatch(ctx context.Context, ids []string,
 	work func(ctx context.Context, held []int, done func(i int)) error, options ...repository.BatchOption,
 ) ([]repository.Outcome, error) {
 	return u.idStore.DoBatch(ctx, ids, func(ctx context.Context, held []int, done func(i int)) error {
-		if stats := u.stats(); stats.Evictions > 0 && (u.lifetime == 0 || stats.Horizon < u.lifetime) {
-			u.onRefusal(errOutOfRoom)
-			return errOutOfRoom
+		if err := u.check(); err != nil {
+			return err
 		}
 		return work(ctx, held, done)
 	}, options...)

@@ -48,5 +48,8 @@ func TestNoWorkStartsOnceAnIDWasEvictedTooSoon(t *testing.T) {
 		if !errors.Is(err, c.want) || !errors.Is(told, c.want) || ran != (c.want == nil) {
 			t.Errorf("%s: got %v and %v, and the work ran: %v", name, err, told, ran)
 		}
+		if _, err := store.Do(t.Context(), name+" alone", func(context.Context) error { return nil }); !errors.Is(err, c.want) {
+			t.Errorf("%s: Do gave %v", name, err)
+		}
 	}
 }

@@ -97,7 +97,7 @@ func (i *importer) open(ctx context.Context) (err error) {
 
 // openFor is open, for a topic that must remember an ID as long as the one that it was exported from.
 func (i *importer) openFor(ctx context.Context, e entry) error {
-	if e.export == nil || e.export == i.checked || i.cfg.choosesRetention() {
+	if e.export == nil || e.export == i.checked || i.cfg.TTL > 0 {
 		return i.open(ctx)
 	}
 	i.checked = e.export
@@ -105,7 +105,7 @@ func (i *importer) openFor(ctx context.Context, e entry) error {
 	if err := i.open(ctx); err != nil {
 		return err
 	}
-	return checkRetention(i.topic.Settings(), e.export)
+	return checkRetention(i.topic.Settings(), e.export, i.cfg.Topic.Create.Config["retention.ms"])
 }
 
 func (i *importer) add(ctx context.Context, e entry) error {

@@ -29,12 +29,6 @@ func retentionToState(settings broadcast.Settings, ttl time.Duration) int64 {
 	return unlimited
 }
 
-// choosesRetention reports whether a TTL or a topic setting says how long the imported IDs are to last.
-func (c Config) choosesRetention() bool {
-	_, given := c.Topic.Create.Config["retention.ms"]
-	return given || c.TTL > 0
-}
-
 // specFor returns how to create a topic that remembers as long as the one that an ID was exported from.
 // The oldest ID comes first, so its age is the best guess where the export does not say.
 func specFor(spec broadcast.Spec, first entry) *broadcast.Spec {
@@ -61,8 +55,13 @@ func (l *firstLine) retention() time.Duration {
 	return time.Duration(min(l.RetentionMS, mostMS)) * time.Millisecond
 }
 
-func checkRetention(settings broadcast.Settings, export *firstLine) error {
-	if settings.Keeps(export.retention()) {
+// checkRetention wants the export's retention, or a shorter one that the user has chosen for a missing topic.
+func checkRetention(settings broadcast.Settings, export *firstLine, chosen string) error {
+	wanted := export.retention()
+	if limit, limited := (broadcast.Settings{"cleanup.policy": "delete", "retention.ms": chosen}).Retention(); limited {
+		wanted = min(wanted, limit)
+	}
+	if settings.Keeps(wanted) {
 		return nil
 	}
 	retention, _ := settings.Retention()
