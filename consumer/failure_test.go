@@ -160,8 +160,12 @@ func TestARepositoryMayReturnAnErrorWithoutOutcomes(t *testing.T) {
 
 func TestAStateTopicThatRefusesWritesMidWorkDelaysOnly(t *testing.T) {
 	b := newBed(t, 1)
-	repo, err := repository.Open(t.Context(), repository.Config{Brokers: b.cluster.ListenAddrs(), Topic: "state", Timeout: time.Second})
-	expect.NoError(t, err)
+	var repo *repository.Repository
+	b.await("the repository to open within the short timeout that the outage needs", func() bool {
+		var err error
+		repo, err = repository.Open(t.Context(), repository.Config{Brokers: b.cluster.ListenAddrs(), Topic: "state", Timeout: time.Second})
+		return err == nil
+	})
 	t.Cleanup(func() { repo.Close() })
 	b.send(0, "a", "b", "c")
 	g := newGate("a")

@@ -187,6 +187,9 @@ func TestARevocationThatMeetsAStopCommitsBeforeItRejoins(t *testing.T) {
 
 func TestStopWithTheBrokerDown(t *testing.T) {
 	b := newBed(t, 1)
+	// Goroutines inherit the label. Another test's client may still wait for a broker that is gone for good.
+	label := t.Name() + " on " + client
+	pprof.SetGoroutineLabels(pprof.WithLabels(t.Context(), pprof.Labels("test", label)))
 	b.send(0, "a")
 	g := newGate("a")
 	c := b.start(b.builder(g.hold).WithBaseConfig(b.config("session.timeout.ms", 2000)))
@@ -210,7 +213,9 @@ func TestStopWithTheBrokerDown(t *testing.T) {
 	b.await("the client to close", func() bool {
 		var stacks strings.Builder
 		expect.NoError(t, pprof.Lookup("goroutine").WriteTo(&stacks, 1))
-		return !strings.Contains(stacks.String(), "(*session).closeClient")
+		return !slices.ContainsFunc(strings.Split(stacks.String(), "\n\n"), func(stack string) bool {
+			return strings.Contains(stack, label) && strings.Contains(stack, "(*session).closeClient")
+		})
 	})
 }
 
