@@ -143,7 +143,7 @@ func (b *Builder) WithOnDuplicate(dropped func(*Record)) *Builder {
 // and another value is counted in [Stats.Conflicts] and logged. It then goes to the topic of
 // [Builder.WithDeadLetter] at once; without one the consumer stops before it, with
 // [repository.ErrConflict]. The target never sees it. If the rule of [Builder.WithIDRule] has a Registry,
-// values are compared as decoded, so a copy in another version of its schema is no conflict.
+// values are compared as decoded, as [eventid.FromContent] compares them.
 func (b *Builder) WithConflictCheck() *Builder {
 	b.settings.checksConflicts = true
 	return b

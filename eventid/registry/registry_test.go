@@ -151,10 +151,11 @@ func TestAValueWithoutItsSchemaIsNeitherAConflictNorDropped(t *testing.T) {
 		id      string
 		refusal error
 	}{
-		"the key alone":    {identify.Options{Rule: b.rule(eventid.FromKey()), Quiet: true}, "", eventid.ErrSchema},
-		"a conflict check": {identify.Options{Rule: b.rule(), Compared: true, Digested: true}, "", eventid.ErrSchema},
-		"it is optional":   {identify.Options{Rule: optional, Compared: true, Digested: true}, "", nil},
-		"a scan":           {identify.Options{Rule: b.rule(), Compared: true, Decoded: true}, "k", nil},
+		"the key alone":      {identify.Options{Rule: b.rule(eventid.FromKey()), Quiet: true}, "", eventid.ErrSchema},
+		"a conflict check":   {identify.Options{Rule: b.rule(), Compared: true, Digested: true}, "", eventid.ErrSchema},
+		"it is optional":     {identify.Options{Rule: optional, Compared: true, Digested: true}, "", nil},
+		"a payload function": {identify.Options{Rule: b.rule(eventid.FromKey()), Compared: true, OwnPayload: true}, "k", nil},
+		"a scan":             {identify.Options{Rule: b.rule(), Compared: true, Decoded: true}, "k", nil},
 	} {
 		partition := identify.NewTopic(test.opts).Partition(0, nil, zerolog.Nop())
 		_, err := partition.Identify(t.Context(), 0, known)

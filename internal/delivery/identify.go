@@ -73,13 +73,13 @@ func (p *Partition) awaitVerdict(e *entry) (identify.Verdict, error) {
 func (c *Config) identifyOptions() identify.Options {
 	return identify.Options{
 		Rule: c.IDRule, Required: c.RequireID, SetsAside: c.DeadLetter != nil, Compared: c.comparesPayloads(), Quiet: !c.deduplicates,
-		Observe: c.Observe, Digested: c.ChecksConflicts && c.PayloadFunc == nil, DefaultHeader: c.headerCheck(),
+		Observe: c.Observe, Digested: c.ChecksConflicts, OwnPayload: c.comparesPayloads() && c.PayloadFunc != nil, DefaultHeader: c.headerCheck(),
 	}
 }
 
 // headerCheck stops a consumer only where a misspelt header would let duplicates through.
 func (c *Config) headerCheck() identify.HeaderCheck {
-	if (c.deduplicates || c.TargetDeduplicates) && !c.RequireID {
+	if c.deduplicates || c.TargetDeduplicates {
 		return identify.IfMisspelt
 	}
 	return identify.Unchecked

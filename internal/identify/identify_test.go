@@ -94,6 +94,7 @@ func TestAnIDThatNoRecordHasStopsTheReaderBeforeAnyPasses(t *testing.T) {
 		"tombstones":                 {byHeader, times(500, eventid.Record{Key: []byte("k")}), 0, ""},
 		"placeholders":               {byHeader, times(500, event("order_id", "null", "v")), 0, ""},
 		"no name was given":          {identify.Options{}, times(100, other), 0, "--id-field"},
+		"the default is required":    {identify.Options{Required: true, SetsAside: true}, times(500, misspelt), 0, ""},
 		"positions may be meant":     {byPosition, times(500, other), 0, ""},
 		"the default is misspelt":    {byPosition, times(1, misspelt), 0, `perhaps "eventId"`},
 		"only some misspell it":      {byPosition, append(times(500, misspelt), event(eventid.Header, "1", "v")), 0, ""},

@@ -161,7 +161,7 @@ func isUnreadable(missing error) bool {
 // It fails only if ctx ends while the schema registry is away.
 func (p *Partition) Judge(ctx context.Context, offset int64, record eventid.Record, id string, missing error) (Verdict, error) {
 	opts := &p.topic.opts
-	digested := p.keyOnly || opts.Digested
+	digested := (p.keyOnly || opts.Digested) && !opts.OwnPayload
 	p.decoded = nil
 	if missing != nil || opts.Rule.Registry == nil || !digested && !opts.Decoded {
 		return p.verdict(offset, record, id, missing), nil

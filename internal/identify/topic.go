@@ -49,6 +49,8 @@ type Options struct {
 	// Digested says that the caller stores a digest of [Partition.Payload], as all do for the key alone.
 	// That then leaves out the schema's version, and a value whose schema is not at hand is refused.
 	Digested bool
+	// OwnPayload says that the caller picks other bytes to compare, so that no value need be decoded.
+	OwnPayload bool
 	// Decoded leaves out the schema's version where it can, and refuses nothing for it.
 	Decoded bool
 	// Quiet spares the warning of a record without an ID, for a caller that drops nothing.
@@ -89,8 +91,11 @@ func NewTopic(opts Options) *Topic {
 	if opts.Observe && KeyOnly(opts.Rule) {
 		opts.Rule.FirstPerKey = true
 	}
-	if len(opts.Rule.Parts) > 0 {
+	switch {
+	case len(opts.Rule.Parts) > 0:
 		opts.DefaultHeader = AsIfNamed
+	case opts.Required: // no record passes without it, and Optional is then no way out
+		opts.DefaultHeader = Unchecked
 	}
 	t := &Topic{opts: opts, turn: make(chan struct{}, 1)}
 	t.hasIDs.Store(opts.DefaultHeader == Unchecked || opts.Rule.Optional || opts.Required && !opts.SetsAside)

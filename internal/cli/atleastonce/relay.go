@@ -84,7 +84,7 @@ func (c Config) refresh() time.Duration {
 }
 
 func newConsumer(cfg Config, target consumer.RecordFunc) (*consumer.Consumer, error) {
-	if len(cfg.ID.Parts) == 0 { // a consumer goes on without the default header, but stops without a named one
+	if len(cfg.ID.Parts) == 0 && !cfg.RequireID { // a consumer goes on without the default header, but stops without a named one
 		cfg.ID.Parts = []eventid.Part{eventid.FromHeader(eventid.Header)}
 	}
 	builder := consumer.NewConsumer().
