@@ -19,7 +19,7 @@ func TestANewTempDirRemovesOnlyAbandonedOnes(t *testing.T) {
 		return dir
 	}
 	running, killed := create(), create()
-	defer running.remove()
+	defer func() { expect.NoError(t, running.remove()) }()
 	expect.NoError(t, killed.lock.Close())
 	starting, foreign := filepath.Join(base, tempDirPrefix+"not-yet-locked"), filepath.Join(base, "other")
 	expect.NoError(t, os.Mkdir(starting, 0o700), os.Mkdir(foreign, 0o700))
