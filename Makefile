@@ -17,7 +17,7 @@ RELEASE_DIR := $(CURDIR)/.cache/release-$(RELEASE)
 PARALLEL ?= 4
 test: PARALLEL = 8
 integration-short: PARALLEL = 6
-LONG_TESTS := AtReusedOffsets|LeasesUnderAWriteQuota|TooFewBrokersForTransactions|RaceFor10000Keys|10000Payments|KilledTwentyTimes|RaceFor100000IDs|RaceFor5MillionIDs|ReplayOfAMillionRecords|TestSecurity/exactly_once|AMinutesOutage|HalfAGibibyte|12000Payments|(JoinAndLeave|BrokerIsFrozen|HoweverManyRecordsFollow|UnderABacklog|ReplacedWithin|ReplacedAndCancelled)/franz-go
+LONG_TESTS := AtReusedOffsets|LeasesUnderAWriteQuota|TooFewBrokersForTransactions|RaceFor10000Keys|10000Payments|KilledTwentyTimes|RaceFor100000IDs|RaceFor5MillionIDs|ReplayOfAMillionRecords|TestSecurity/exactly_once|AMinutesOutage|HalfAGibibyte|12000Payments|MoreThanAMillionIDs|(JoinAndLeave|BrokerIsFrozen|HoweverManyRecordsFollow|UnderABacklog|ReplacedWithin|ReplacedAndCancelled)/franz-go
 
 .PHONY: help demo build dist test compat compat-release integration integration-short kafka compose-test chaos chaos-relay chaos-torn chaos-short soak lint tidy bench bench-billion bench-window bench-release fuzz
 
