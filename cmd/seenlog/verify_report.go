@@ -27,9 +27,10 @@ type shownVerdict struct {
 	TTLSeconds float64   `json:"ttl_seconds"`
 	Since      time.Time `json:"since,omitzero"`
 	compare.Counts
-	Faults   map[compare.Kind]int64  `json:"faults"`
-	Doubts   map[compare.Doubt]int64 `json:"cannot_tell"`
-	Findings []shownFinding          `json:"findings"`
+	WithoutID int64                   `json:"without_id"`
+	Faults    map[compare.Kind]int64  `json:"faults"`
+	Doubts    map[compare.Doubt]int64 `json:"cannot_tell"`
+	Findings  []shownFinding          `json:"findings"`
 }
 
 type shownFinding struct {
@@ -92,12 +93,12 @@ func (c *verifyCmd) answer(con *console, report verify.Report) error {
 func (c *verifyCmd) shown(r verify.Report) shownVerdict {
 	shown := shownVerdict{
 		Result: topicsAgree, From: c.From, To: c.To, TTLSeconds: r.TTL.Seconds(), Since: r.Since,
-		Counts: r.Counts, Faults: r.Faults, Doubts: r.Doubts, Findings: []shownFinding{},
+		Counts: r.Counts, WithoutID: r.WithoutID, Faults: r.Faults, Doubts: r.Doubts, Findings: []shownFinding{},
 	}
 	switch {
 	case len(r.Faults) > 0:
 		shown.Result = topicsDiffer
-	case len(r.Doubts) > 0, hasOnlyPending(r.Counts):
+	case len(r.Doubts) > 0, hasOnlyPending(r.Counts), hasNoID(r):
 		shown.Result = cannotTell
 	}
 	inTarget := func(at *compare.Position) *shownPosition {
@@ -123,6 +124,9 @@ func hasOnlyPending(n compare.Counts) bool {
 	return n.Pending > 0 && n.Copied+n.Duplicates+n.DeadLettered == 0
 }
 
+// hasNoID reports sources in which no duplicate could be found, as when the ID's flags were forgotten.
+func hasNoID(r verify.Report) bool { return r.WithoutID > 0 && r.WithoutID == r.Source }
+
 func (c *verifyCmd) text(s shownVerdict, r verify.Report) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s: %s\n%s: %s\n\n",
@@ -142,6 +146,7 @@ func (c *verifyCmd) text(s shownVerdict, r verify.Report) string {
 	line(s.DeadLettered, "set aside in "+printable(c.DeadLetter))
 	line(s.Pending, "not yet copied")
 	line(s.Earlier, "from before "+formatTime(s.Since))
+	line(s.WithoutID, "in all without an ID, whose duplicates pass")
 
 	var faults []string
 	for _, kind := range compare.Kinds {
@@ -167,6 +172,8 @@ func conclusion(s shownVerdict, r verify.Report, faults []string) string {
 		return "The topics differ: " + strings.Join(faults, ", ") + "."
 	case s.Result == topicsAgree:
 		return "The topics agree: nothing is lost, repeated or out of order."
+	case hasNoID(r):
+		return "Cannot tell: no record has an ID, so every duplicate has passed. Check --id-header or --id-field, here and on the relay."
 	case len(s.Doubts) == 0:
 		return "Cannot tell: the relay has copied nothing yet."
 	case s.Doubts[compare.Outrun] > 0:

@@ -46,7 +46,7 @@ func TestVerifyRejectsWrongTargets(t *testing.T) {
 		code          int
 		want          string
 	}{
-		{"a b c ?x d", "e f", exitOK, "  7  copied\n  2  dropped as duplicates\n\nThe topics agree"},
+		{"a b c ?x d", "e f", exitOK, "  7  copied\n  2  dropped as duplicates\n  1  in all without an ID, whose duplicates pass\n\nThe topics agree"},
 		{"a c ?x d", "e b/2 f", exitOK, "The topics agree"},
 		{"a b ?x d", "e f", exitNo, "1 lost:\n  c  in 0@2 has no copy\n"},
 		{"a b c d", "e f", exitNo, "1 lost:\n  (no ID)  in 0@4 has no copy\n"},
@@ -66,6 +66,9 @@ func TestVerifyRejectsWrongTargets(t *testing.T) {
 	verify("--to=out4", "--at-least-once").expectPart(t, exitOK, "1  repeated, as copying at least once allows")
 	verify("--to=out0", "--observe").expectPart(t, exitNo, "2 lost")
 	seenlog(t, "verify", "-b", job.Brokers[0], "--from=in", "--to=out0").expectPart(t, exitOK, "The topics agree")
+
+	fillTopic(job, "whole", start, "a b c a ?x d", "e b/2 f")
+	verify("--to=whole", "--id-header=forgotten").expectPart(t, exitCannotTell, "no record has an ID")
 
 	job.Reset(0, 0) // a group that has read only another topic says nothing of this one
 	verify("--to=out9", "--group", job.Group).expectPart(t, exitCannotTell, "may not have come to them yet")

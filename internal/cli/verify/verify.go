@@ -55,6 +55,8 @@ type Report struct {
 	Streams []record.Place
 	TTL     time.Duration
 	Since   time.Time
+	// WithoutID counts the sources' records that a relay copies without looking for duplicates.
+	WithoutID int64
 	// HasJournal says that the relay's own topics were read.
 	HasJournal bool
 	// Unread names the topics whose settings could not be read, and which were taken not to be compacted.
@@ -233,6 +235,9 @@ func (r *run) read(ctx context.Context) error {
 		err := r.Reader.Events(ctx, source, opts, func(e *topicread.Event) error {
 			stream := &r.setup.Streams[first+e.Partition]
 			stream.StartTime = cmp.Or(stream.StartTime, e.Time)
+			if e.ID == "" && e.Refusal == nil {
+				r.report.WithoutID++
+			}
 			r.comparison.Original(r.recordOf(e, first+e.Partition, restamped[stream.Target]))
 			return r.sortError()
 		})
