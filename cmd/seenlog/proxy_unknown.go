@@ -93,6 +93,9 @@ func (c *unknownCmd) free(ctx context.Context, con *console, store abandonedStor
 			return err
 		}
 	}
+	if answer != nil {
+		con.notef(`only an ID that "seenlog unknown" lists is freed; those start with "http:", and are not the client's keys`)
+	}
 	return answer
 }
 

@@ -69,7 +69,7 @@ func (p *scanPage) counts() {
 	row("Without an ID", 1, p.WithoutID, p.Records, "records")
 	row("IDs whose payloads differ", p.IDsOneIn, p.Differing, p.IDs, "IDs")
 	if p.WithoutID == p.Records {
-		p.printf("\nNo record has an ID, so a relay would drop none. Say where it is, as with --id-header or --id-field.\n")
+		p.printf("\nNo record has an ID, so a relay would drop none. Check --id-header or --id-field; by default the ID is the header event_id.\n")
 	}
 }
 
