@@ -23,6 +23,7 @@ import (
 	"github.com/seenlog/seenlog/eventid"
 	"github.com/seenlog/seenlog/internal/record"
 	"github.com/seenlog/seenlog/internal/store/vfs"
+	"github.com/seenlog/seenlog/internal/testing/expect"
 	"github.com/seenlog/seenlog/internal/testing/faketest"
 	"github.com/seenlog/seenlog/internal/testing/memfs"
 	"github.com/seenlog/seenlog/internal/testing/relaytest"
@@ -553,4 +554,20 @@ func TestReplicasOnOneMachineGetDefaultDirectoriesOfTheirOwn(t *testing.T) {
 	if dirs, _ := filepath.Glob(filepath.Join(base, "seenlog", j.Topic+"-*", "*")); len(dirs) != 2 {
 		t.Errorf("the directories are %q", dirs)
 	}
+}
+
+func TestAJudgeStopsWhileItsVerdictsCannotBeWritten(t *testing.T) {
+	j, cluster := newJob(t, 1)
+	replica := j.Start(j.Config())
+	j.Write(0, "a")
+	j.Expect("a")
+	outage := cluster.Fault(always(on(kmsg.Produce, j.Topic+"-verdicts", kerr.NotLeaderForPartition)))
+	j.Write(0, "b c d e")
+	j.Must(outage.Wait(t.Context(), 1))
+	go replica.Close() //nolint:errcheck // the job's clean-up reports it
+	expect.Eventually(t, "the stop", replica.Ended)
+
+	outage.Remove()
+	j.Start(j.Config())
+	j.Expect("a b c d e")
 }

@@ -52,17 +52,8 @@ func (w *writer) begin(ctx context.Context, tx *transaction) (err error) {
 // flush returns once every write of the transaction is acknowledged.
 func (w *writer) flush(ctx context.Context, tx *transaction) error {
 	w.unflushed = 0
-	if w.copies.Flush(ctx) == nil {
-		acknowledged := make(chan struct{})
-		go func() { // it ends with the clients at the latest
-			tx.writes.Wait()
-			close(acknowledged)
-		}()
-		select {
-		case <-acknowledged:
-			return tx.err()
-		case <-ctx.Done():
-		}
+	if w.copies.Flush(ctx) == nil && awaitWrites(ctx, &tx.writes) {
+		return tx.err()
 	}
 	return cmp.Or(tx.err(), fmt.Errorf("write: %w", context.Cause(ctx)))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -54,6 +55,22 @@ func produce(ctx context.Context, client *kgo.Client, records ...*kgo.Record) er
 		}
 	}
 	return nil
+}
+
+// awaitWrites reports whether the writes have all ended before ctx. A client whose context has ended
+// holds on to the records that it was retrying, until it is closed.
+func awaitWrites(ctx context.Context, writes *sync.WaitGroup) bool {
+	ended := make(chan struct{})
+	go func() {
+		writes.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+		return true
+	case <-ctx.Done():
+		return false
+	}
 }
 
 func writeError(r *kgo.Record, err error) error {

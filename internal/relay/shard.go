@@ -221,8 +221,7 @@ func (f *following) work(ctx context.Context, judges, checkpointDue bool) error 
 	if unsaid := f.core.Unsaid(); unsaid < checkpointClaims && (unsaid == 0 || !checkpointDue) {
 		return nil
 	}
-	f.verdicts.Wait() // the client ends with ctx, and then fails what it holds
-	if ctx.Err() != nil {
+	if !awaitWrites(ctx, &f.verdicts) || ctx.Err() != nil { // a write that fails ends ctx
 		return context.Cause(ctx)
 	}
 	f.client.Produce(ctx, ownRecord(topic, f.number, f.core.Checkpoint().Value()), f.written)
