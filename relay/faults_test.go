@@ -564,10 +564,27 @@ func TestAJudgeStopsWhileItsVerdictsCannotBeWritten(t *testing.T) {
 	outage := cluster.Fault(always(on(kmsg.Produce, j.Topic+"-verdicts", kerr.NotLeaderForPartition)))
 	j.Write(0, "b c d e")
 	j.Must(outage.Wait(t.Context(), 1))
-	go replica.Close() //nolint:errcheck // the job's clean-up reports it
+	go replica.Close()
 	expect.Eventually(t, "the stop", replica.Ended)
 
 	outage.Remove()
 	j.Start(j.Config())
 	j.Expect("a b c d e")
+}
+
+func TestAStopDoesNotWaitForAJoinThatGetsNoAnswer(t *testing.T) {
+	j, cluster := newJob(t, 1)
+	var joining atomic.Bool
+	cluster.ControlKey(int16(kmsg.JoinGroup), func(kmsg.Request) (kmsg.Response, error, bool) {
+		joining.Store(true)
+		cluster.SleepControl(func() { <-t.Context().Done() })
+		return nil, nil, false
+	})
+	replica := j.Start(j.Config())
+	expect.Eventually(t, "the join", joining.Load)
+	began := time.Now()
+	j.Must(replica.Close())
+	if took := time.Since(began); took > 20*time.Second {
+		t.Errorf("the stop took %v", took)
+	}
 }

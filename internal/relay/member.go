@@ -58,14 +58,16 @@ func (m *member) run(ctx context.Context) error {
 // join is one membership, which starts without a member ID.
 func (m *member) join(ctx context.Context) error {
 	r := m.relay
-	client, err := r.newClient(context.WithoutCancel(ctx),
+	connected, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	client, err := r.newClient(connected,
 		kgo.ConsumerGroup(r.cfg.Group), kgo.ConsumeTopics(r.cfg.From...), kgo.InstanceID(r.name), kgo.Balancers(balancer{m}),
 		kgo.SessionTimeout(r.cfg.SessionTimeout), kgo.HeartbeatInterval(r.cfg.Heartbeat), kgo.DisableAutoCommit())
 	if err != nil {
 		return err
 	}
 	m.client.Store(client)
-	defer m.leave(client)
+	defer m.leave(client, hangUp)
 	for {
 		faults := client.PollFetches(ctx).Errors()
 		if ctx.Err() != nil {
@@ -81,8 +83,9 @@ func (m *member) join(ctx context.Context) error {
 }
 
 // leave hands the work to the others now. A static member would keep it until its session ran out.
-func (m *member) leave(client *kgo.Client) {
+func (m *member) leave(client *kgo.Client, hangUp context.CancelFunc) {
 	memberID, _ := client.GroupMetadata()
+	hangUp() // or Close would wait for a join, which takes over a minute if the coordinator is frozen
 	client.Close()
 	if memberID == "" {
 		return

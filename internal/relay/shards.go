@@ -67,12 +67,14 @@ func (r *Relay) holdShards(ctx context.Context) (err error) {
 				held[number] = s
 			}
 			r.shards.held.set(held)
+			var stopping sync.WaitGroup
 			for number, s := range was {
 				if held[number] == nil {
 					s.stop()
-					<-s.done
+					stopping.Go(func() { <-s.done })
 				}
 			}
+			stopping.Wait()
 		}
 		select {
 		case <-changed:
