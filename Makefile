@@ -12,12 +12,14 @@ RELEASE ?= 2e0e452
 
 MODULES := . integration bench examples/clients
 WITHOUT_CGO := ./cmd/seenlog ./repository ./broadcast ./franz ./eventid ./metrics ./kafkatest ./inbox/... ./idempotency ./health ./consumer ./examples/payments
+# These start no goroutine, so the race detector would only make their simulations ten times slower.
+PURE := ./internal/protocol ./internal/window ./internal/schedule ./internal/relay/rules
 RELEASE_DIR := $(CURDIR)/.cache/release-$(RELEASE)
 # Most tests wait more than they compute, so more run at once than a small machine has cores.
 PARALLEL ?= 4
 test: PARALLEL = 8
 integration-short: PARALLEL = 6
-LONG_TESTS := AtReusedOffsets|LeasesUnderAWriteQuota|TooFewBrokersForTransactions|RaceFor10000Keys|10000Payments|KilledTwentyTimes|RaceFor100000IDs|RaceFor5MillionIDs|ReplayOfAMillionRecords|TestSecurity/exactly_once|AMinutesOutage|HalfAGibibyte|12000Payments|MoreThanAMillionIDs|(JoinAndLeave|BrokerIsFrozen|HoweverManyRecordsFollow|UnderABacklog|ReplacedWithin|ReplacedAndCancelled)/franz-go
+LONG_TESTS := AtReusedOffsets|LeasesUnderAWriteQuota|TooFewBrokersForTransactions|RaceFor10000Keys|10000Payments|KilledTwentyTimes|RaceFor100000IDs|RaceFor5MillionIDs|ReplayOfAMillionRecords|TestSecurity/exactly_once|AMinutesOutage|HalfAGibibyte|12000Payments|MoreThanAMillionIDs|ToolsSeeTheWholeWindow|(JoinAndLeave|BrokerIsFrozen|HoweverManyRecordsFollow|UnderABacklog|ReplacedWithin|ReplacedAndCancelled)/franz-go
 
 .PHONY: help demo build dist test compat compat-release integration integration-short kafka compose-test chaos chaos-relay chaos-torn chaos-short soak lint tidy bench bench-billion bench-window bench-release fuzz
 
@@ -34,7 +36,8 @@ dist: ## Build the static CLI for each of PLATFORMS, with checksums, in dist/
 	scripts/dist $(PLATFORMS)
 
 test: ## Run the tests that need only the embedded broker
-	go test -race -parallel $(PARALLEL) $(ARGS) ./...
+	go test $(ARGS) $(PURE)
+	go test -race -parallel $(PARALLEL) $(ARGS) $(filter-out $(shell go list $(PURE)),$(shell go list ./...))
 	go test -C integration -race $(ARGS) ./chaos/...
 
 compat: ## Check that the release's API, programs, flags and state topics still work
