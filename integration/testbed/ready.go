@@ -8,6 +8,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	neutral "github.com/seenlog/seenlog/internal/kafka"
 	"github.com/seenlog/seenlog/internal/kafka/librdkafka"
@@ -69,6 +71,28 @@ func CreateTopic(ctx context.Context, admin *kafka.AdminClient, name string, par
 		return fmt.Errorf("create topic %s: %w", name, err)
 	}
 	return nil
+}
+
+// AwaitTopic returns once every broker knows a new topic. Until then, a client that asks one which does not takes it for missing.
+func AwaitTopic(ctx context.Context, addrs []string, name string) error {
+	client, err := kgo.NewClient(kgo.SeedBrokers(addrs...))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	return poll(ctx, func() error {
+		for _, broker := range client.SeedBrokers() {
+			request := kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}}
+			response, err := request.RequestWith(ctx, broker)
+			if err != nil {
+				return err
+			}
+			if len(response.Topics) != 1 || len(response.Topics[0].Partitions) == 0 {
+				return fmt.Errorf("a broker does not know topic %s", name)
+			}
+		}
+		return nil
+	})
 }
 
 func probeLeaders(ctx context.Context, admin *kafka.AdminClient, topic string, partitions int) error {

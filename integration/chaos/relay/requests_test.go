@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/seenlog/seenlog/integration/testbed"
 	"github.com/seenlog/seenlog/internal/testing/expect"
 )
 
@@ -53,13 +54,7 @@ func (c *cluster) createLedBy(t *testing.T, topic string, leaders []int32) {
 	if results[0].Error.Code() != kafka.ErrNoError {
 		t.Fatal(results[0].Error)
 	}
-	request := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
-	for id := range brokerCount {
-		expect.NoError(t, await(t.Context(), "every broker to know "+topic, func() bool {
-			response, err := request.RequestWith(t.Context(), c.client.Broker(id))
-			return err == nil && len(response.Topics) == 1 && len(response.Topics[0].Partitions) == len(leaders)
-		}))
-	}
+	expect.NoError(t, testbed.AwaitTopic(t.Context(), c.Brokers(), topic))
 }
 
 // Who asks decides where a partition ends: at its first open transaction, or after what is not yet replicated.
