@@ -108,6 +108,7 @@ services:
       - --to=events-thin
       - --group=relay-at-least-once
       - --listen=:8080
+    volumes: [relay-at-least-once:/var/lib/seenlog]
     ports: ["127.0.0.1:8084:8080"]
 
 configs:
@@ -131,3 +132,4 @@ volumes:
   relay-1:
   relay-2:
   relay-3:
+  relay-at-least-once:
