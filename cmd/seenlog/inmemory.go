@@ -5,8 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/rs/zerolog"
-
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/internal/cli/inspect"
 	"github.com/seenlog/seenlog/repository"
@@ -46,9 +44,7 @@ func (f scopeFlags) storeIn(ctx context.Context, repo *repository.Repository, cf
 	if cfg.TTL > 0 {
 		return guarded, nil
 	}
-	quiet := existingTopic(cfg)
-	quiet.Logger = zerolog.Nop() // the repository gave the same warnings
-	err = inspect.WithTopic(ctx, quiet, func(topic *broadcast.Topic) error {
+	err = inspect.WithTopic(ctx, quietTopic(cfg), func(topic *broadcast.Topic) error {
 		if retention, limited := topic.Settings().Retention(); limited {
 			guarded.lifetime = retention
 		}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/alecthomas/kong"
-
 	"golang.org/x/sync/errgroup"
 
 	"github.com/seenlog/seenlog/health"

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/alecthomas/kong"
-	"github.com/rs/zerolog"
 
 	"github.com/seenlog/seenlog/broadcast"
 	"github.com/seenlog/seenlog/internal/kafka/config"
@@ -86,9 +85,7 @@ func (f *topicFlags) modeOfTopic(ctx context.Context, con *console) (relayMode, 
 	if err != nil {
 		return 0, err
 	}
-	probe := existingTopic(cfg)
-	probe.Logger = zerolog.Nop()
-	topic, err := broadcast.Connect(ctx, probe)
+	topic, err := broadcast.Connect(ctx, quietTopic(cfg))
 	if errors.Is(err, broadcast.ErrTopicMissing) {
 		return eitherMode, nil
 	}

@@ -94,10 +94,16 @@ func (w *toolWindow) isWhole() bool {
 	return w.replicas.Whole(w.flags.Capacity)
 }
 
+// quietTopic is for a look beside the command's own connection, which gives the same warnings.
+func quietTopic(cfg repository.Config) broadcast.Config {
+	quiet := existingTopic(cfg)
+	quiet.Logger = zerolog.Nop()
+	return quiet
+}
+
 // findReplicas leaves a missing topic to the command, which may create it.
 func findReplicas(ctx context.Context, con *console, cfg repository.Config) (replicas inspect.Replicas, settings broadcast.Settings, err error) {
-	quiet, far := existingTopic(cfg), false
-	quiet.Logger = zerolog.Nop() // the command's own connection gives the same warnings
+	quiet, far := quietTopic(cfg), false
 	err = inspect.WithTopic(ctx, quiet, func(topic *broadcast.Topic) error {
 		settings = topic.Settings()
 		replicas, far, err = inspect.FindReplicas(ctx, topic)
