@@ -67,14 +67,16 @@ func (r *Relay) holdShards(ctx context.Context) (err error) {
 				held[number] = s
 			}
 			r.shards.held.set(held)
-			var stopping sync.WaitGroup
+			var stopped []*shard
 			for number, s := range was {
 				if held[number] == nil {
 					s.stop()
-					stopping.Go(func() { <-s.done })
+					stopped = append(stopped, s)
 				}
 			}
-			stopping.Wait()
+			for _, s := range stopped {
+				<-s.done
+			}
 		}
 		select {
 		case <-changed:
