@@ -25,6 +25,14 @@ func TestExportAndImport(t *testing.T) {
 	to.run(t, "contains", "-q", "--scope=mail", "a").expect(t, exitOK, "")
 }
 
+func TestARestoreOfNoIDsStillGivesTheTopicItsRetention(t *testing.T) {
+	t.Parallel()
+	to := newStateTopic(t)
+	to.importLines(t, `{"seenlog_export":1,"topic":"seen","exported":"2026-03-01T10:00:00Z","retention_ms":34560000000}
+{"seenlog_export_end":0}`).expectPart(t, exitOK, "imported 0 IDs")
+	to.run(t, "export").expectPart(t, exitOK, `"retention_ms":34560000000}`)
+}
+
 func TestARestoreRemembersAsLongAsTheTopicThatWasExported(t *testing.T) {
 	t.Parallel()
 	exportWith := func(t *testing.T, retention string) string {

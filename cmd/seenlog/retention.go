@@ -1,18 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
-	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/cli/inspect"
 	"github.com/seenlog/seenlog/repository"
 )
-
-// retentionToCreate returns the settings by which --topic-config limits the retention of a missing topic.
-func retentionToCreate(config map[string]string) broadcast.Settings {
-	return broadcast.Settings{"cleanup.policy": cmp.Or(config["cleanup.policy"], "delete"), "retention.ms": config["retention.ms"]}
-}
 
 // keptTTL is configFlags for commands that add IDs, and comes after their window. It refuses a --ttl that the topic
 // cannot keep. repository.Open leaves that to tools, so that they can still look into such a topic, and repair it.
@@ -21,7 +15,7 @@ type keptTTL struct{ window *toolWindow }
 func (k keptTTL) apply(cfg *repository.Config) error {
 	settings := k.window.settings
 	if settings == nil {
-		settings = retentionToCreate(cfg.TopicConfig)
+		settings = inspect.RetentionToCreate(cfg.TopicConfig)
 	}
 	if k.window.flags.TTL == nil || settings.Keeps(cfg.TTL) {
 		return nil

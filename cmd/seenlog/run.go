@@ -12,6 +12,7 @@ import (
 
 	"github.com/alecthomas/kong"
 
+	"github.com/seenlog/seenlog/internal/cli/inspect"
 	"github.com/seenlog/seenlog/internal/cli/supervise"
 	"github.com/seenlog/seenlog/repository"
 )
@@ -89,7 +90,7 @@ func (c *runCmd) checkMemory(window *toolWindow) error {
 		return nil
 	}
 	wanted := jobRetention
-	if chosen, limited := retentionToCreate(lastOfEach(c.TopicConfig)).Retention(); limited {
+	if chosen, limited := inspect.RetentionToCreate(lastOfEach(c.TopicConfig)).Retention(); limited {
 		wanted = min(wanted, chosen)
 	}
 	memory, fix := wanted, ""

@@ -41,14 +41,11 @@ func readInput(input lines.Input, scope string, admit, take func(entry) error) e
 		if err != nil {
 			return source.Fault(err)
 		}
-		if !e.hasID() && !e.opensRelayExport {
+		if !e.hasID() && e.export == nil {
 			continue
 		}
 		if err := admit(e); err != nil {
 			return source.Fault(err)
-		}
-		if !e.hasID() {
-			continue
 		}
 		if err := take(e); err != nil {
 			return err
@@ -74,7 +71,7 @@ type decoder struct {
 	ids    int64 // in the export so far
 }
 
-// decode returns the zero entry for a line that holds no ID.
+// decode returns the zero entry for a line that neither holds an ID nor opens an export.
 func (d *decoder) decode(line []byte) (entry, error) {
 	if line = bytes.TrimSpace(line); len(line) == 0 {
 		return entry{}, nil
@@ -84,7 +81,8 @@ func (d *decoder) decode(line []byte) (entry, error) {
 		return entry{}, err
 	}
 	if version := gjson.GetBytes(line, "seenlog_export"); version.Exists() {
-		return entry{opensRelayExport: version.Int() == relayVersion, rule: gjson.GetBytes(line, "id_rule").String()}, d.begin(version, line)
+		err := d.begin(version, line)
+		return entry{export: d.export}, err
 	}
 	if count := gjson.GetBytes(line, "seenlog_export_end"); count.Exists() {
 		return entry{}, d.end(count.Int())
@@ -126,7 +124,12 @@ func (d *decoder) begin(version gjson.Result, line []byte) error {
 	case version.Int() < 1:
 		return fmt.Errorf("%.32s is not a version", version.Raw)
 	}
-	d.export = &firstLine{Exported: gjson.GetBytes(line, "exported").Time(), RetentionMS: gjson.GetBytes(line, "retention_ms").Int()}
+	d.export = &firstLine{
+		Version:     int(version.Int()),
+		Exported:    gjson.GetBytes(line, "exported").Time(),
+		Rule:        gjson.GetBytes(line, "id_rule").String(),
+		RetentionMS: gjson.GetBytes(line, "retention_ms").Int(),
+	}
 	d.ids = 0
 	return nil
 }

@@ -32,14 +32,13 @@ type entry struct {
 	fingerprint *record.Fingerprint
 	// payloadDigest goes with a fingerprint, where the key alone is the ID.
 	payloadDigest uint32
-	// opensRelayExport is set for the first line of one, which holds no ID, and says by which rule its IDs were read.
-	opensRelayExport bool
-	rule             string
-	// export is the first line of the export that an ID was read from, or nil.
+	// export is the first line of the export that this was read from, or nil. That line is an entry too, without an ID.
 	export *firstLine
 }
 
 func (e *entry) hasID() bool { return e.stored != "" || e.fingerprint != nil }
+
+func (e *entry) isFromRelayExport() bool { return e.export != nil && e.export.Version == relayVersion }
 
 // firstLine opens an export, and lastLine shows that it is whole. A file made by hand needs neither.
 type (

@@ -26,8 +26,10 @@ func inputOf(text string) []lines.Input {
 
 func decodeAll(text, scope string) (entries []entry, err error) {
 	err = readInputs(inputOf(text), scope, admitAll, func(e entry) error {
-		e.export = nil
-		entries = append(entries, e)
+		if e.hasID() {
+			e.export = nil
+			entries = append(entries, e)
+		}
 		return nil
 	})
 	return entries, err

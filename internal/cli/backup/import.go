@@ -21,8 +21,10 @@ type Imported struct {
 
 // Check reads the inputs as Import would, without Kafka, and counts their IDs.
 func Check(ctx context.Context, inputs []lines.Input, scope string) (ids int64, err error) {
-	err = eachEntry(ctx, inputs, scope, admitAll, func(entry) error {
-		ids++
+	err = eachEntry(ctx, inputs, scope, admitAll, func(e entry) error {
+		if e.hasID() {
+			ids++
+		}
 		return nil
 	})
 	return ids, err
@@ -31,7 +33,7 @@ func Check(ctx context.Context, inputs []lines.Input, scope string) (ids int64, 
 func admitAll(entry) error { return nil }
 
 func admitToRepository(e entry) error {
-	if e.stored == "" {
+	if e.fingerprint != nil || e.isFromRelayExport() {
 		return errors.New("this is from an exactly-once relay, and has only hashes of IDs, which a state topic cannot take; " +
 			`to restore a relay, first run its "seenlog relay" command with --prepare, and import into its --topic`)
 	}
@@ -105,11 +107,14 @@ func (i *importer) openFor(ctx context.Context, e entry) error {
 	if err := i.open(ctx); err != nil {
 		return err
 	}
-	return checkRetention(i.topic.Settings(), e.export, i.cfg.Topic.Create.Config["retention.ms"])
+	return checkRetention(i.topic.Settings(), e.export, i.cfg.Topic.Create.Config)
 }
 
 func (i *importer) add(ctx context.Context, e entry) error {
-	if err := i.openFor(ctx, e); err != nil {
+	if !e.hasID() && e.export.RetentionMS == 0 {
+		return nil // the age of the first ID has to tell
+	}
+	if err := i.openFor(ctx, e); err != nil || !e.hasID() {
 		return err
 	}
 	key := i.window.hasher.Key(e.stored)

@@ -39,7 +39,12 @@ func ImportRelay(ctx context.Context, tool *relay.Tool, dir, scope string, input
 		return Imported{}, err
 	}
 	admit := func(e entry) error { return admitToRelay(e, tool.Settings().Rule, scope) }
-	err = eachEntry(ctx, inputs, scope, admit, func(e entry) error { return seeder.Add(ctx, fingerprintOf(e), e.added, digestOf(e)) })
+	err = eachEntry(ctx, inputs, scope, admit, func(e entry) error {
+		if !e.hasID() {
+			return nil
+		}
+		return seeder.Add(ctx, fingerprintOf(e), e.added, digestOf(e))
+	})
 	if mayFlush(err) {
 		err = errors.Join(err, seeder.Flush(ctx))
 	}
@@ -47,9 +52,9 @@ func ImportRelay(ctx context.Context, tool *relay.Tool, dir, scope string, input
 }
 
 func admitToRelay(e entry, rule, scope string) error {
-	if e.opensRelayExport && e.rule != rule {
+	if e.isFromRelayExport() && e.export.Rule != rule {
 		return fmt.Errorf("the export's IDs were read from %#.200q, and this relay reads %#q, so duplicates could pass and new events be dropped; "+
-			"run --prepare for a new --topic with the ID flags of the relay that was exported, and import into that", e.rule, rule)
+			"run --prepare for a new --topic with the ID flags of the relay that was exported, and import into that", e.export.Rule, rule)
 	}
 	if its, _, _ := record.Unscoped(e.stored); its != "" && its != scope {
 		return fmt.Errorf("its scope is %q, and a relay has none; give --scope to both export and import, so that no other scope's IDs are dropped", its)

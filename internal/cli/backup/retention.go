@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/seenlog/seenlog/broadcast"
+	"github.com/seenlog/seenlog/internal/cli/inspect"
 )
 
 // unlimited is the retention of a topic that deletes nothing, as Kafka writes it.
@@ -56,9 +57,9 @@ func (l *firstLine) retention() time.Duration {
 }
 
 // checkRetention wants the export's retention, or a shorter one that the user has chosen for a missing topic.
-func checkRetention(settings broadcast.Settings, export *firstLine, chosen string) error {
+func checkRetention(settings broadcast.Settings, export *firstLine, topicConfig map[string]string) error {
 	wanted := export.retention()
-	if limit, limited := (broadcast.Settings{"cleanup.policy": "delete", "retention.ms": chosen}).Retention(); limited {
+	if limit, limited := inspect.RetentionToCreate(topicConfig).Retention(); limited {
 		wanted = min(wanted, limit)
 	}
 	if settings.Keeps(wanted) {

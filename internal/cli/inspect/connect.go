@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -16,4 +17,9 @@ func WithTopic(ctx context.Context, cfg broadcast.Config, use func(*broadcast.To
 	}
 	err = use(topic)
 	return errors.Join(err, topic.Close())
+}
+
+// RetentionToCreate returns the settings by which --topic-config limits the retention of a missing topic.
+func RetentionToCreate(config map[string]string) broadcast.Settings {
+	return broadcast.Settings{"cleanup.policy": cmp.Or(config["cleanup.policy"], "delete"), "retention.ms": config["retention.ms"]}
 }
