@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"net"
-	"os"
 	"time"
 
 	"github.com/alecthomas/kong"
@@ -75,7 +74,7 @@ func (c *proxyCmd) proxyConfig() (proxy.Config, error) {
 }
 
 func (c *proxyCmd) ttl(parsed *kong.Context) time.Duration {
-	if c.Webhook && given(parsed, "ttl") == "" && os.Getenv("SEENLOG_TTL") == "" {
+	if c.Webhook && !isChosen(parsed, "ttl") {
 		return webhookTTL
 	}
 	return c.TTL

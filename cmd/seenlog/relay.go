@@ -75,7 +75,7 @@ func (c *relayCmd) Run(ctx context.Context, con *console, parsed *kong.Context) 
 		if err := c.checkRepositoryFlags(con, parsed); err != nil {
 			return err
 		}
-		return c.runExactlyOnce(ctx, con, rule, given(parsed, "partitions") != "", listener)
+		return c.runExactlyOnce(ctx, con, rule, isChosen(parsed, "partitions"), listener)
 	}
 	if !c.AtLeastOnce {
 		con.notef("copying at least once, since %s is a repository's state topic; for exactly once, name a new --topic", printable(c.Topic))

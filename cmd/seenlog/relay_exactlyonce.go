@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"os"
 	"time"
 
 	"github.com/seenlog/seenlog/eventid"
@@ -37,7 +36,7 @@ func (c *relayCmd) runExactlyOnce(ctx context.Context, con *console, rule eventi
 	if err != nil {
 		return err
 	}
-	if withShards || os.Getenv("SEENLOG_PARTITIONS") != "" { // the flag's default is a state topic's
+	if withShards { // the flag's default is a state topic's
 		cfg.Shards = cmp.Or(c.Partitions, -1)
 	}
 	if c.Prepare {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/alecthomas/kong"
 
@@ -19,16 +18,6 @@ const (
 	exactlyOnce
 	atLeastOnce
 )
-
-// given returns the first of these flags that is on the command line, or "".
-func given(parsed *kong.Context, names ...string) string {
-	for _, step := range parsed.Path {
-		if step.Flag != nil && slices.Contains(names, step.Flag.Name) {
-			return step.Flag.Name
-		}
-	}
-	return ""
-}
 
 // modeByFlags gives eitherMode unless a flag belongs to one relay alone.
 func (c *relayCmd) modeByFlags(parsed *kong.Context) (relayMode, error) {
