@@ -113,7 +113,15 @@ func (r *run) writeReceipts(ctx context.Context, attempts ...attempt) error {
 func (r *run) store(ctx context.Context, records []*kgo.Record) error {
 	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
-	if err := r.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+	var outcome kgo.FirstErrPromise
+	for _, record := range records {
+		r.client.Produce(ctx, record, outcome.Promise())
+	}
+	err := r.client.Flush(ctx) // ProduceSync would outlast ctx while a leader does not answer
+	if err == nil {
+		err = outcome.Err()
+	}
+	if err != nil {
 		return fmt.Errorf("write to topic %q: %w", ReceiptTopic(r.From), err)
 	}
 	return nil

@@ -2,6 +2,8 @@ package redrive
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"os"
 	"reflect"
 	"strings"
@@ -50,6 +52,22 @@ func refusedProduce(asked *kmsg.ProduceRequest) kmsg.Response {
 		Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: kerr.TopicAuthorizationFailed.Code}},
 	}}
 	return response
+}
+
+func TestAWriteOfReceiptsThatGetsNoAnswerEndsAtTheTimeout(t *testing.T) {
+	b := newBed(t)
+	b.cluster.ControlKey(kmsg.Produce.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		b.cluster.KeepControl()
+		return nil, errors.New("cut"), true
+	})
+	b.Timeout = time.Second
+	r := &run{Config: b.Config, client: b.client}
+	ended := make(chan error, 1)
+	go func() { ended <- r.store(t.Context(), []*kgo.Record{{Topic: "dead"}}) }()
+	expect.Eventually(t, "the write to end", func() bool { return len(ended) > 0 })
+	if err := <-ended; !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
 }
 
 func TestACommitWithoutReceiptsIsFoundInTheTarget(t *testing.T) {
