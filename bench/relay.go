@@ -85,7 +85,7 @@ func (t *trial) enterAll(ctx context.Context, s setup, ids int64, measure func(e
 			}
 		}
 		source := backlogs[shape]
-		// Or the first contender would pay for compiling the broker's paths for transactions.
+		// No contender should be timed on a broker that has not run a transaction yet.
 		if turn == 0 && !s.forDelay {
 			faults = append(faults, t.enter(ctx, e, s, source, func(_ entrant, d *deduplicator) error {
 				_, err := d.drain(ctx, ids/4, ids, false)
