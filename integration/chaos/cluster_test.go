@@ -68,7 +68,6 @@ func (c *cluster) createStateTopic(t *testing.T, topics namespace, topic stateTo
 		"min.compaction.lag.ms": millis(topic.lag), "segment.ms": millis(max(time.Second, topic.lag/12)), "min.cleanable.dirty.ratio": "0.05",
 		"segment.index.bytes": "65536", "file.delete.delay.ms": "1000",
 	}))
-	expect.NoError(t, testbed.AwaitTopic(t.Context(), c.Brokers(), topics.state(topic)))
 }
 
 // partitions describes a topic, or returns nothing if the broker that was asked did not answer.

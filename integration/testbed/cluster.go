@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -132,13 +130,11 @@ func (c *Cluster) configure(opts Options, jars string) error {
 		"-cp", filepath.Join(jars, "*"))
 	flags = append(flags, opts.JVMFlags...)
 
-	var ports portPicker
-	defer ports.release()
 	var voters []string
 	for id := range max(opts.Nodes, 1) {
 		node := &Node{id: id, dir: filepath.Join(c.dir, strconv.Itoa(id)), jvmFlags: flags}
 		for name, protocol := range protocols {
-			addr, err := ports.pick()
+			addr, err := FreeAddr()
 			if err != nil {
 				return err
 			}
@@ -168,28 +164,4 @@ func (c *Cluster) configure(opts Options, jars string) error {
 		}
 	}
 	return nil
-}
-
-// A portPicker finds distinct free ports on loopback. It stays below the
-// ephemeral range, where an outgoing connection could take the port of a node
-// that is down.
-type portPicker struct{ held []net.Listener }
-
-func (p *portPicker) pick() (string, error) {
-	const first, count, attempts = 12000, 20000, 100
-	var err error
-	for range attempts {
-		var l net.Listener
-		if l, err = net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", first+rand.IntN(count))); err == nil {
-			p.held = append(p.held, l)
-			return l.Addr().String(), nil
-		}
-	}
-	return "", fmt.Errorf("find a free port: %w", err)
-}
-
-func (p *portPicker) release() {
-	for _, l := range p.held {
-		l.Close()
-	}
 }

@@ -29,13 +29,6 @@ func BuildCLI(ctx context.Context, dir string, cgo bool) (string, error) {
 	return binary, nil
 }
 
-// FreeAddr returns an address on loopback for a process to listen on.
-func FreeAddr() (string, error) {
-	var ports portPicker
-	defer ports.release()
-	return ports.pick()
-}
-
 // A Process is a program under test. It dies with this process, however that ends.
 type Process struct {
 	child   *child

@@ -3,7 +3,9 @@ package testbed
 import (
 	"context"
 	"fmt"
+	"net"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -53,7 +55,7 @@ func awaitBrokers(ctx context.Context, addr string, nodeIDs ...int) error {
 }
 
 // CreateTopic creates a topic with the cluster's default replication factor,
-// and returns once the leader of each partition answers for it.
+// and returns once [AwaitTopic] would.
 func CreateTopic(ctx context.Context, admin *kafka.AdminClient, name string, partitions int, config map[string]string) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
@@ -65,7 +67,7 @@ func CreateTopic(ctx context.Context, admin *kafka.AdminClient, name string, par
 		err = results[0].Error
 	}
 	if err == nil {
-		err = poll(ctx, func() error { return probeLeaders(ctx, admin, name, partitions) })
+		err = AwaitTopic(ctx, admin, name, partitions)
 	}
 	if err != nil {
 		return fmt.Errorf("create topic %s: %w", name, err)
@@ -73,38 +75,46 @@ func CreateTopic(ctx context.Context, admin *kafka.AdminClient, name string, par
 	return nil
 }
 
-// AwaitTopic returns once every broker knows a new topic. Until then, a client that asks one which does not takes it for missing.
-func AwaitTopic(ctx context.Context, addrs []string, name string) error {
+// AwaitTopic returns once the leader of each partition answers for a new topic, and every broker knows it.
+// Until then, a client that asks one which does not takes it for missing.
+func AwaitTopic(ctx context.Context, admin *kafka.AdminClient, name string, partitions int) error {
+	return poll(ctx, func() error {
+		// ListOffsets goes by the client's cache, which may hold the topic as absent.
+		metadata, err := admin.GetMetadata(&name, false, int(probeTimeout.Milliseconds()))
+		if err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+		defer cancel()
+		_, err = neutral.CommittedOffsets(ctx, librdkafka.Admin(admin), name, int32(partitions), neutral.End)
+		if err != nil || len(metadata.Brokers) == 1 {
+			return err
+		}
+		return probeBrokers(ctx, metadata.Brokers, name)
+	})
+}
+
+func probeBrokers(ctx context.Context, brokers []kafka.BrokerMetadata, topic string) error {
+	var addrs []string
+	for _, broker := range brokers {
+		addrs = append(addrs, net.JoinHostPort(broker.Host, strconv.Itoa(broker.Port)))
+	}
 	client, err := kgo.NewClient(kgo.SeedBrokers(addrs...))
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	return poll(ctx, func() error {
-		for _, broker := range client.SeedBrokers() {
-			request := kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &name}}}
-			response, err := request.RequestWith(ctx, broker)
-			if err != nil {
-				return err
-			}
-			if len(response.Topics) != 1 || len(response.Topics[0].Partitions) == 0 {
-				return fmt.Errorf("a broker does not know topic %s", name)
-			}
+	for _, broker := range client.SeedBrokers() {
+		request := kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}
+		response, err := request.RequestWith(ctx, broker)
+		if err != nil {
+			return err
 		}
-		return nil
-	})
-}
-
-func probeLeaders(ctx context.Context, admin *kafka.AdminClient, topic string, partitions int) error {
-	// ListOffsets goes by the client's cache, which may hold the topic as absent.
-	if _, err := admin.GetMetadata(&topic, false, int(probeTimeout.Milliseconds())); err != nil {
-		return err
+		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) == 0 {
+			return fmt.Errorf("a broker does not know topic %s", topic)
+		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
-	defer cancel()
-
-	_, err := neutral.CommittedOffsets(ctx, librdkafka.Admin(admin), topic, int32(partitions), neutral.End)
-	return err
+	return nil
 }
 
 func poll(ctx context.Context, probe func() error) error {

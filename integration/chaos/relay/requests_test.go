@@ -54,7 +54,7 @@ func (c *cluster) createLedBy(t *testing.T, topic string, leaders []int32) {
 	if results[0].Error.Code() != kafka.ErrNoError {
 		t.Fatal(results[0].Error)
 	}
-	expect.NoError(t, testbed.AwaitTopic(t.Context(), c.Brokers(), topic))
+	expect.NoError(t, testbed.AwaitTopic(t.Context(), c.admin, topic, len(leaders)))
 }
 
 // Who asks decides where a partition ends: at its first open transaction, or after what is not yet replicated.
