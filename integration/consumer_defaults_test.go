@@ -239,9 +239,9 @@ func testConsumerKeepsItsPlaceWhileItDrainsForLongerThanItsSession(t *testing.T)
 	t.Parallel()
 	b := newGroupBed(t, 1)
 	config := b.Config()
-	config["session.timeout.ms"], config["heartbeat.interval.ms"] = 2000, 100
+	config["session.timeout.ms"], config["heartbeat.interval.ms"] = 5000, 100
 	builder := b.builder().WithBaseConfig(config).WithTarget(b.journaling(func(context.Context) {
-		time.Sleep(5 * time.Second) // the passing of time is the fault
+		time.Sleep(8 * time.Second) // the passing of time is the fault
 	}))
 	b.start(builder)
 	b.Write(b.source, recordtest.Event(0, "slow"))

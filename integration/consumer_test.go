@@ -102,14 +102,8 @@ func (b *groupBed) expectAtCommit(offset int64, want ...string) {
 }
 
 func (b *groupBed) recreateSource() {
+	b.Delete(b.source)
 	client := admin(b.t)
-	_, err := client.DeleteTopics(b.t.Context(), []string{b.source})
-	expect.NoError(b.t, err)
-	// The controller answers first. A busy broker would still take writes to the old topic.
-	expect.Eventually(b.t, "the broker to drop the topic", func() bool {
-		found, err := client.DescribeTopics(b.t.Context(), kafka.NewTopicCollectionOfTopicNames([]string{b.source}))
-		return err == nil && found.TopicDescriptions[0].Error.Code() == kafka.ErrUnknownTopicOrPart
-	})
 	expect.Eventually(b.t, "the topic to be created again", func() bool {
 		return testbed.CreateTopic(b.t.Context(), client, b.source, 1, nil) == nil
 	})

@@ -39,13 +39,14 @@ func buildExample(t *testing.T, folder string) string {
 
 // An exampleBed is a topic of payments, a ledger, and the group of one example's replicas.
 type exampleBed struct {
-	t                    *testing.T
-	records              *recordtest.Client
-	client               *kgo.Client
-	ledger               *exampleLedger
-	binary, topic, group string
-	started              int
-	sent                 []string
+	t              *testing.T
+	records        *recordtest.Client
+	client         *kgo.Client
+	ledger         *exampleLedger
+	folder, binary string
+	topic, group   string
+	started        int
+	sent           []string
 	// unmarkedAtKill gives the killed replica's name, for each ID that was not stored when it died.
 	unmarkedAtKill map[string]string
 }
@@ -57,7 +58,7 @@ func newExampleBed(t *testing.T, folder string) *exampleBed {
 	t.Cleanup(client.Close)
 	return &exampleBed{
 		t: t, records: recordtest.New(t, brokers(t)), client: client, ledger: newExampleLedger(t),
-		binary: buildExample(t, folder), topic: newTopic(t, examplePartitions, nil), group: topicName(t),
+		folder: folder, binary: buildExample(t, folder), topic: newTopic(t, examplePartitions, nil), group: topicName(t),
 		unmarkedAtKill: map[string]string{},
 	}
 }
@@ -100,6 +101,11 @@ func (b *exampleBed) awaitCommits() {
 	b.t.Helper()
 	ends := b.endOffsets()
 	expect.Eventually(b.t, "commits at the topic's end", func() bool { return b.commits() == ends })
+}
+
+func (b *exampleBed) awaitBookings() {
+	b.t.Helper()
+	expect.Eventually(b.t, "a booking of each payment", func() bool { return len(b.ledger.bookings()) >= len(b.sent) })
 }
 
 func (b *exampleBed) expectNoCommitPast(trap *ledgerTrap) {

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/seenlog/seenlog/internal/testing/expect"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 )
 
 const (
@@ -35,9 +36,7 @@ func TestClientExamples(t *testing.T) {
 			b.failWithinAWave()
 			b.killWithinAWave()
 			b.stopWithinAWave(b.rebalanceWithinAWave())
-			last := b.start()
-			b.awaitCommits()
-			expect.NoError(t, last.Process.Signal(syscall.SIGTERM), last.awaitExit())
+			b.finish()
 			expect.NoError(t, auditBookings(b.sent, b.ledger.bookings(), b.unmarkedAtKill))
 		}
 	}
@@ -86,7 +85,10 @@ func (b *exampleBed) rebalanceWithinAWave() []*exampleReplica {
 	time.Sleep(clientHeartbeat + time.Second)
 	b.expectNoCommitPast(trap)
 	trap.answer <- http.StatusOK
-	b.awaitCommits()
+	b.awaitBookings()
+	if b.folder != "kafka-go" { // whose old owner may commit after the new one, and so set an offset back
+		b.awaitCommits()
+	}
 	return []*exampleReplica{first, second}
 }
 
@@ -102,6 +104,17 @@ func (b *exampleBed) stopWithinAWave(replicas []*exampleReplica) {
 	for _, replica := range replicas {
 		expect.NoError(b.t, replica.awaitExit())
 	}
+}
+
+// finish has one more replica read every partition to its end. The new payments show that it has begun.
+func (b *exampleBed) finish() {
+	for partition, id := range recordtest.IDs("last-", examplePartitions) {
+		b.records.Write(b.topic, recordtest.Event(partition, id))
+		b.sent = append(b.sent, id)
+	}
+	last := b.start()
+	b.awaitCommits()
+	expect.NoError(b.t, last.Process.Signal(syscall.SIGTERM), last.awaitExit())
 }
 
 // auditBookings wants each payment booked once. Only what a killed replica had booked and not marked may be booked again.

@@ -145,3 +145,11 @@ func newTopic(t testing.TB, partitions int, config map[string]string) string {
 	}
 	return name
 }
+
+// awaitMetadata returns once the shared broker enforces every change that the controller has accepted. It shows a
+// setting before it enforces it, but it applies changes in order, and topics before the settings of the same batch.
+func awaitMetadata(t testing.TB) {
+	t.Helper()
+	newTopic(t, 1, nil)
+	newTopic(t, 1, nil)
+}

@@ -134,7 +134,8 @@ func TestExactlyOnceKeepsItsWindowThroughAKillAndALostFolder(t *testing.T) {
 	relay := j.start(dir, patient)
 	j.awaitCopies("a b", "c")
 	relay.await("ids", 3)
-	if relay.metric("duplicates_total") != 2 || relay.metric("disk_bytes") == 0 || relay.metric("oldest_id_age_seconds") == 0 || relay.metric("restore_lag") != 0 {
+	expect.Eventually(t, "the oldest ID to have an age", func() bool { return relay.metric("oldest_id_age_seconds") > 0 })
+	if relay.metric("duplicates_total") != 2 || relay.metric("disk_bytes") == 0 || relay.metric("restore_lag") != 0 {
 		t.Errorf("the metrics are:\n%s", relay.get("/metrics"))
 	}
 

@@ -15,7 +15,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -95,16 +94,7 @@ func (c *copying) describe(name string) topicsync.Topic {
 
 func (c *copying) alter(name string, config map[string]string) {
 	expect.NoError(c.T, c.admin.Alter(c.Context(), name, config))
-	for key, value := range config {
-		expect.Eventually(c.T, "the new "+key, func() bool { return c.describe(name).Config[key] == value })
-	}
-}
-
-func (c *copying) deleteTopic(name string) {
-	results, err := admin(c).DeleteTopics(c.Context(), []string{name})
-	if err != nil || results[0].Error.Code() != kafka.ErrNoError {
-		c.Fatalf("delete %s: %v, %v", name, err, results)
-	}
+	awaitMetadata(c)
 }
 
 // expect gives a record an ID of its own.

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/seenlog/seenlog/internal/testing/expect"
+	"github.com/seenlog/seenlog/internal/testing/recordtest"
 )
 
 func TestCopiesGoToATargetThatKeepsWhatTheSourceKeeps(t *testing.T) {
@@ -172,7 +173,7 @@ func TestCopiesFollowASourceThatChanges(t *testing.T) {
 		c.awaitCopies(relay)
 		expect.Eventually(c.T, "the retention", func() bool { return c.describe(c.to).Config["retention.ms"] == "-1" })
 
-		c.deleteTopic(c.to)
+		recordtest.New(c, brokers(c)).Delete(c.to)
 		expect.NoError(c.T, c.admin.Create(c.Context(), c.to, 3, nil))
 		c.awaitExit(relay, 3, "was deleted, and its copies with it")
 	})

@@ -57,6 +57,7 @@ func TestRelayNoticesWhatWasDeletedWhileItWasStopped(t *testing.T) {
 	j.Write(0, "a b")
 	replica = j.Start(cfg)
 	j.Expect("b")
+	replica.AwaitStats("both IDs in the state directory", func(s relay.Stats) bool { return s.IDs == 2 })
 	replica.Stop()
 	cfg.TakeOver = false
 

@@ -183,7 +183,7 @@ func TestRelayFollowsResetsOfItsOffsets(t *testing.T) {
 	j.Expect("a b c b f ?x d")
 }
 
-func TestRelayExpiresByHowFarItHasRead(t *testing.T) {
+func TestRelayForgetsAnIDAfterItsTTL(t *testing.T) {
 	j := newRelayJob(t, 1)
 	cfg := j.Config()
 	cfg.TTL = time.Second
@@ -194,17 +194,23 @@ func TestRelayExpiresByHowFarItHasRead(t *testing.T) {
 		j.Write(0, "a") // a duplicate does not renew it
 		return replica.Stats().Copied > 1
 	})
-	j.AwaitCommits()
-	want := j.Values(j.To)[0] + " b"
+}
 
+func TestRelayExpiresByHowFarItHasRead(t *testing.T) {
+	j := newRelayJob(t, 1)
+	cfg := j.Config()
+	cfg.TTL = 4 * time.Second // the duplicate must be written within it, even on a busy machine
+	replica := j.Start(cfg)
+	j.Write(0, "a") // so that the start takes none of that time
+	j.Expect("a")
 	j.Write(0, "b")
-	replica.AwaitStats("the copy", func(s relay.Stats) bool { return int(s.Copied) == len(strings.Fields(want)) })
+	j.Expect("a b")
 	replica.Stop()
 	j.Write(0, "b/while-stopped")
 	time.Sleep(4 * cfg.TTL) // the passing of time is what is tested
 	cfg.StateDir = t.TempDir()
 	j.Start(cfg)
-	j.Expect(want)
+	j.Expect("a b")
 }
 
 func TestRelayMovesShardsWarmAndKeepsAStandby(t *testing.T) {

@@ -19,14 +19,14 @@ import (
 
 type relayProcess struct {
 	*exec.Cmd
-	log *strings.Builder
+	log *recordtest.Log
 }
 
 func startRelay(t *testing.T, state, from, to string) relayProcess {
 	t.Helper()
 	cmd := exec.CommandContext(t.Context(), seenlogBinary(t), "relay", "--at-least-once", "-b", strings.Join(brokers(t), ","),
 		"--topic", state, "--from", from, "--to", to, "--group", state, "-X", "heartbeat.interval.ms=100")
-	process := relayProcess{cmd, &strings.Builder{}}
+	process := relayProcess{cmd, &recordtest.Log{}}
 	cmd.Stderr = process.log
 	expect.NoError(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // the test's context has killed it, unless it ended before
@@ -35,6 +35,7 @@ func startRelay(t *testing.T, state, from, to string) relayProcess {
 
 func (p relayProcess) stop(t *testing.T, signal syscall.Signal) {
 	t.Helper()
+	expect.Eventually(t, "the relay to begin", func() bool { return p.log.Count("copying ") > 0 })
 	expect.NoError(t, p.Process.Signal(signal))
 	if err := p.Wait(); err != nil {
 		t.Fatalf("the relay ended with %v:\n%s", err, p.log)

@@ -44,14 +44,10 @@ func expectResult(t *testing.T, r *repository.Repository, id, result string, wan
 func setTopicConfig(t *testing.T, topic, name, value string) {
 	t.Helper()
 	resource := []kafka.ConfigResource{{Type: kafka.ResourceTopic, Name: topic, Config: []kafka.ConfigEntry{{Name: name, Value: value}}}}
-	client := admin(t)
-	if results, err := client.IncrementalAlterConfigs(t.Context(), resource); err != nil || results[0].Error.Code() != kafka.ErrNoError {
+	if results, err := admin(t).IncrementalAlterConfigs(t.Context(), resource); err != nil || results[0].Error.Code() != kafka.ErrNoError {
 		t.Fatal(results, err)
 	}
-	expect.Eventually(t, "the setting", func() bool {
-		results, err := client.DescribeConfigs(t.Context(), resource)
-		return err == nil && results[0].Config[name].Value == value
-	})
+	awaitMetadata(t)
 }
 
 func TestResultsAreFetchedAfterCompactionAndGoneAfterRetention(t *testing.T) {

@@ -16,10 +16,12 @@ import (
 
 	"github.com/confluentinc/confluent-kafka-go/v2/kafka"
 	"github.com/rs/zerolog"
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/seenlog/seenlog/franz"
 	neutral "github.com/seenlog/seenlog/internal/kafka"
 	"github.com/seenlog/seenlog/internal/kafka/config"
+	"github.com/seenlog/seenlog/internal/testing/expect"
 	"github.com/seenlog/seenlog/repository"
 )
 
@@ -30,7 +32,14 @@ const refusalDeadline = 9 * time.Second
 // TestSecurity holds docs/reference/security.md to a real broker: each way in works, and
 // each way of being refused is reported promptly, by its cause, without secrets.
 func TestSecurity(t *testing.T) {
+	// Neither a compiler nor the first election of a coordinator may run against the deadline of a refusal.
+	seenlogBinary(t)
+	_, err := suite.static()
+	expect.NoError(t, err)
 	broker := startSecuredBroker(t)
+	expect.Eventually(t, "a group coordinator", func() bool {
+		return kadm.NewClient(broker.client).FindGroupCoordinators(t.Context(), "any").Ok()
+	})
 	tests := map[string]func(*testing.T){
 		"relay rights": broker.testRelayRights,
 		"exactly once": broker.testExactlyOnceRights,

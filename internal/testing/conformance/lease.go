@@ -118,7 +118,7 @@ func oneConcurrentCallerWorks(e *env) {
 }
 
 func workOutlastsTheTerm(e *env) {
-	const term = 1500 * time.Millisecond
+	const term = 3 * time.Second
 	r := e.open(repository.Config{LeaseTerm: term})
 	rival := e.peer(r, repository.Config{})
 	end := e.hold(r, "a")

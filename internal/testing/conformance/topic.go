@@ -150,9 +150,8 @@ func recreatedTopic(e *env) {
 
 // recreate replaces the topic with one of two partitions that holds the IDs.
 func (e *env) recreate(ids []string) {
-	admin := e.admin()
-	e.mustAll(admin.DeleteTopics(e.Context(), []string{e.topic}))
-	e.mustAll(admin.CreateTopics(e.Context(), []kafka.TopicSpecification{{Topic: e.topic, NumPartitions: 2, ReplicationFactor: -1}}))
+	e.raw().Delete(e.topic)
+	e.mustAll(e.admin().CreateTopics(e.Context(), []kafka.TopicSpecification{{Topic: e.topic, NumPartitions: 2, ReplicationFactor: -1}}))
 	e.addAll(e.open(repository.Config{}), ids)
 }
 

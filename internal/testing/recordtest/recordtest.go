@@ -95,7 +95,8 @@ func (c *Client) StartWriting(topic string, records ...*kafka.Message) (wait fun
 	}
 }
 
-// Read returns all that a partition holds now.
+// Read returns all that a partition holds now. It waits for open transactions, since a producer
+// hears of its commit before the marker is written.
 func (c *Client) Read(topic string, partition int) []*kafka.Message {
 	c.tb.Helper()
 	reader := c.consumer("recordtest")
@@ -107,11 +108,32 @@ func (c *Client) Read(topic string, partition int) []*kafka.Message {
 		case *kafka.Message:
 			records = append(records, event)
 		case kafka.PartitionEOF:
-			return records
+			_, end, err := reader.GetWatermarkOffsets(topic, int32(partition))
+			expect.NoError(c.tb, err)
+			if int64(event.Offset) >= end {
+				return records
+			}
 		}
 	}
 	c.tb.Fatalf("did not reach the end of %s partition %d", topic, partition)
 	return nil
+}
+
+// Delete returns once a broker has dropped the topic. The controller answers first, while a busy broker
+// would still take writes to it.
+func (c *Client) Delete(topic string) {
+	c.tb.Helper()
+	admin, err := kafka.NewAdminClient(&kafka.ConfigMap{"bootstrap.servers": strings.Join(c.brokers, ","), "log_level": 0})
+	expect.NoError(c.tb, err)
+	defer admin.Close()
+	results, err := admin.DeleteTopics(c.tb.Context(), []string{topic})
+	if err != nil || results[0].Error.Code() != kafka.ErrNoError {
+		c.tb.Fatalf("delete %s: %v, %v", topic, err, results)
+	}
+	expect.Eventually(c.tb, "the broker to drop "+topic, func() bool {
+		metadata, err := admin.GetMetadata(nil, true, int(patience.Milliseconds()))
+		return err == nil && len(metadata.Topics[topic].Partitions) == 0
+	})
 }
 
 // Committed returns a group's offset, or 0 if it has none.
