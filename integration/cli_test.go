@@ -44,8 +44,10 @@ func cacheHome(t *testing.T) string {
 func expectCLI(t *testing.T, topic, commandLine string, code int, want string) {
 	t.Helper()
 	command := cliCommand(t.Context(), t, topic, strings.Fields(commandLine)...)
-	output, err := command.CombinedOutput()
-	if command.ProcessState.ExitCode() != code || !strings.Contains(string(output), want) {
+	var stdout, stderr strings.Builder // apart, so that no line of the log lands amid the answer
+	command.Stdout, command.Stderr = &stdout, &stderr
+	err := command.Run()
+	if output := stdout.String() + stderr.String(); command.ProcessState.ExitCode() != code || !strings.Contains(output, want) {
 		t.Errorf("seenlog %s: got %v and %q, want exit code %d and %q", commandLine, err, output, code, want)
 	}
 }
