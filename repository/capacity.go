@@ -69,6 +69,8 @@ func (r *Repository) reviewCapacity(counts protocol.Counts) {
 // the user chose a capacity as the window's only limit, and it lasts.
 func (c Config) evictionHarm(horizon time.Duration) string {
 	switch {
+	case c.TTL == minTTL: // whoever goes by the topic alone asks to remember nothing
+		return ""
 	case horizon < time.Minute:
 		return "IDs are evicted within a minute"
 	case c.TTL > 0:

@@ -20,6 +20,7 @@ import (
 
 const (
 	maxCapacity      = 1_000_000_000
+	minTTL           = time.Millisecond
 	defaultLeaseTerm = 10 * time.Second
 	minLeaseTerm     = 100 * time.Millisecond
 
@@ -126,7 +127,7 @@ func (c Config) settled() Config {
 // check reports every fault in the settings that do not concern Kafka.
 func (c Config) check() error {
 	faults := []error{c.checkCapacity(machine.Memory())}
-	if c.TTL != 0 && c.TTL < time.Millisecond {
+	if c.TTL != 0 && c.TTL < minTTL {
 		faults = append(faults, fmt.Errorf("a TTL of %v is neither 0 nor at least 1ms", c.TTL))
 	}
 	if c.LeaseTerm < minLeaseTerm || c.LeaseTerm > broadcast.MaxTerm {

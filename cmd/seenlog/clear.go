@@ -1,9 +1,6 @@
 package main
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 type clearCmd struct {
 	Yes   bool      `help:"Really do it."`
@@ -32,8 +29,7 @@ func (c *clearCmd) Run(ctx context.Context, con *console) error {
 	} else if err != nil {
 		return err
 	}
-	// What is about to be cleared need not be replayed.
-	repo, err := c.openExisting(ctx, con, windowFlags{Capacity: 1, TTL: time.Millisecond}) // no ID need be replayed
+	repo, err := c.openExisting(ctx, con, noWindow)
 	if err != nil {
 		return err
 	}

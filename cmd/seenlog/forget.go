@@ -108,8 +108,7 @@ func (c *forgetCmd) forget(ctx context.Context, con *console, opts repository.Fo
 	} else if err != nil {
 		return repository.Forgotten{}, err
 	}
-	// Forget goes by the topic, so nothing need be replayed.
-	open, flags := c.openExisting, []configFlags{windowFlags{Capacity: 1, TTL: time.Millisecond}}
+	open, flags := c.openExisting, []configFlags{noWindow}
 	if opts.DryRun {
 		open, flags = c.open, append(flags, readOnly{})
 	}

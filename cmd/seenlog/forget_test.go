@@ -83,3 +83,24 @@ func TestCuts(t *testing.T) {
 		`{"group":"nightly","epoch":2,"triggered_at":"2020-01-01T00:02:00Z","completed_at":"2020-01-01T00:02:00Z","offsets":{"seen":{"0":2}}}`+"\n")
 	cluster.run(t, "cuts", "weekly").expect(t, exitNo, "")
 }
+
+// Records from a clock that is ahead are read as those of a busy topic would be.
+func TestCommandsThatHoldNoIDsDoNotWarnOfTheirCapacity(t *testing.T) {
+	t.Parallel()
+	broker := kafkatest.New(t)
+	if err := broker.CreateTopic("seen", 1); err != nil {
+		t.Fatal(err)
+	}
+	var adds []*kafka.Message
+	ahead := time.Now().Add(time.Minute)
+	for _, id := range recordtest.IDs("id-", 100) {
+		adds = append(adds, &kafka.Message{Key: []byte(id), Value: []byte("add"), Timestamp: ahead})
+	}
+	topic := stateTopic{"-b", broker.Brokers()[0], "-t", "seen"}
+	for _, args := range [][]string{{"forget", "--since=1h"}, {"forget", "--since=1h", "--yes"}, {"clear", "--yes"}} {
+		recordtest.New(t, broker.Brokers()).Write("seen", adds...)
+		if got := topic.run(t, args[0], args[1:]...); got.code != exitOK || got.stderr != "" {
+			t.Errorf("%v: got %+v", args, got)
+		}
+	}
+}

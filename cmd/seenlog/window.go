@@ -23,6 +23,9 @@ type windowFlags struct {
 	TTL      time.Duration
 }
 
+// noWindow is for commands that go by the topic alone, so that nothing need be replayed.
+var noWindow = windowFlags{Capacity: 1, TTL: time.Millisecond}
+
 func (f windowFlags) apply(cfg *repository.Config) error {
 	if f.Capacity < 1 || f.Capacity > maxCapacity {
 		return usageErrorf("--capacity must be from 1 to %d, not %d; --state-dir holds any number of IDs", maxCapacity, f.Capacity)
