@@ -47,9 +47,11 @@ func (s *Spec) check() error {
 
 // attempts returns the ways to create the topic, the safest first. A managed service may refuse any setting.
 func (s *Spec) attempts() (specs []kafka.Spec) {
-	lasting := s.settled(map[string]string{"unclean.leader.election.enable": "false", "retention.bytes": "-1"}).Attempts()
-	for i, plain := range s.settled(nil).Attempts() {
-		specs = append(specs, lasting[i], plain)
+	for _, plain := range s.settled().Attempts() {
+		lasting := plain
+		lasting.Settings = map[string]string{"unclean.leader.election.enable": "false", "retention.bytes": "-1"}
+		maps.Copy(lasting.Settings, plain.Settings)
+		specs = append(specs, lasting, plain)
 	}
 	// An empty value leaves the setting to the broker.
 	for _, spec := range specs {
@@ -58,14 +60,13 @@ func (s *Spec) attempts() (specs []kafka.Spec) {
 	return specs
 }
 
-func (s *Spec) settled(more map[string]string) kafka.Spec {
+func (s *Spec) settled() kafka.Spec {
 	config := map[string]string{
 		"cleanup.policy":         "compact,delete", // unique keys never compact away
 		"retention.ms":           milliseconds(max(defaultRetention, s.MinRetention)),
 		"min.compaction.lag.ms":  milliseconds(time.Hour),
 		"message.timestamp.type": "LogAppendTime",
 	}
-	maps.Copy(config, more)
 	maps.Copy(config, s.Config)
 	return kafka.Spec{Partitions: cmp.Or(s.Partitions, 1), ReplicationFactor: cmp.Or(s.ReplicationFactor, kafka.BrokersChoice), Settings: config}
 }
