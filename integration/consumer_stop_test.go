@@ -11,6 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/seenlog/seenlog/consumer"
 	"github.com/seenlog/seenlog/internal/testing/expect"
 	"github.com/seenlog/seenlog/internal/testing/recordtest"
@@ -110,4 +115,47 @@ func stopUnderABacklog(t *testing.T, protocol [2]string, concurrency int, dedupl
 		}
 		last[lane] = i
 	}
+}
+
+func TestConsumerThatStopsInASlowRebalanceCommitsItsWork(t *testing.T) {
+	t.Parallel()
+	onEachClient(t, testConsumerThatStopsInASlowRebalanceCommitsItsWork)
+}
+
+// A cooperative member works on while it waits to rejoin, and librdkafka's commits wait behind that request.
+func testConsumerThatStopsInASlowRebalanceCommitsItsWork(t *testing.T) {
+	t.Parallel()
+	const strategy = "cooperative-sticky"
+	b := newGroupBed(t, 1)
+	config, finish := b.Config(), make(chan struct{})
+	config["partition.assignment.strategy"], config["heartbeat.interval.ms"] = strategy, 100
+	builder := b.builder().WithBaseConfig(config).WithTarget(b.journaling(func(context.Context) { <-finish }))
+	first := b.start(builder)
+	b.Write(b.source, recordtest.Event(0, "slow"))
+	expect.Eventually(t, "the call", func() bool { return b.begun.Load() == 1 })
+
+	// The next rebalance waits a session for a member that is given an ID and never comes back.
+	client, err := kgo.NewClient(kgo.SeedBrokers(brokers(t)...))
+	expect.NoError(t, err)
+	defer client.Close()
+	join := kmsg.NewPtrJoinGroupRequest()
+	join.Group, join.SessionTimeoutMillis, join.RebalanceTimeoutMillis = b.group, 11_000, 11_000
+	join.ProtocolType, join.Protocols = "consumer", []kmsg.JoinGroupRequestProtocol{{Name: strategy}}
+	if answer, err := join.RequestWith(t.Context(), client); err != nil || answer.ErrorCode != kerr.MemberIDRequired.Code {
+		t.Fatalf("the join got %+v, %v", answer, err)
+	}
+	second, err := builder.Build()
+	expect.NoError(t, err)
+	expect.NoError(t, second.Start(context.Background()))
+	expect.Eventually(t, "a rebalance", func() bool {
+		groups, err := kadm.NewClient(client).DescribeGroups(t.Context(), b.group)
+		return err == nil && len(groups[b.group].Members) == 2
+	})
+	time.Sleep(time.Second) // nothing shows that the first has heard of it
+
+	close(finish)
+	expect.NoError(t, first.Stop())
+	b.Write(b.source, recordtest.Event(0, "next"))
+	b.expectAtCommit(2, "slow", "next")
+	expect.NoError(t, second.Stop())
 }

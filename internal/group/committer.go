@@ -88,9 +88,9 @@ func (c *committer) run() {
 
 // flush commits all that is finished, and waits a bounded time for the result. A rebalance that is
 // under way refuses commits for a moment, and giving up then would have the work repeated.
-func (c *committer) flush() error {
-	expired := time.After(requestTimeout)
-	err := fmt.Errorf("commit offsets: the group's coordinator did not answer in %s", requestTimeout)
+func (c *committer) flush(patience time.Duration) error {
+	expired := time.After(patience)
+	err := fmt.Errorf("commit offsets: the group's coordinator did not answer in %s", patience)
 	flushes, reply := c.flushes, make(chan error, 1)
 	var again <-chan time.Time
 	for {

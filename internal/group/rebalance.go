@@ -109,7 +109,16 @@ func (s *session) release(partitions []*partition, commit bool) error {
 	for _, p := range partitions {
 		p.drained.Store(true)
 	}
-	return errors.Join(err, s.committer.flush())
+	return errors.Join(err, s.committer.flush(s.commitPatience()))
+}
+
+// commitPatience lets a stop outlast a rejoin that holds up its last commit. A rejoin waits for a peer
+// that drains, or for the session of one that is gone. A revocation comes only after it.
+func (s *session) commitPatience() time.Duration {
+	if s.alive.Err() == nil || !s.config.Membership.CommitsBehindJoin {
+		return requestTimeout
+	}
+	return requestTimeout + max(s.member.sessionTimeouts[0], s.config.DrainTimeout+abortGrace)
 }
 
 func (s *session) forget(partitions []*partition) {

@@ -23,6 +23,8 @@ type Membership struct {
 	Static bool
 	// BrokerLed is group.protocol=consumer, in which the brokers set the heartbeat and the session.
 	BrokerLed bool
+	// CommitsBehindJoin says that the member works on while it rejoins, and that its commits wait for that request.
+	CommitsBehindJoin bool
 }
 
 // SessionTimeouts returns those to ask the brokers for, in turn. A group stands still until a dead

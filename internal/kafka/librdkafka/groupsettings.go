@@ -3,6 +3,7 @@ package librdkafka
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"time"
 
 	confluent "github.com/confluentinc/confluent-kafka-go/v2/kafka"
@@ -19,6 +20,7 @@ func membership(cfg kafka.GroupConfig) kafka.Membership {
 	duration := func(name string, otherwise time.Duration) time.Duration {
 		return time.Duration(userNumber(cfg, name, int(otherwise.Milliseconds()))) * time.Millisecond
 	}
+	const strategy = "partition.assignment.strategy"
 	instance := cfg.Kafka["group.instance.id"]
 	return kafka.Membership{
 		Session:   duration("session.timeout.ms", 0),
@@ -26,6 +28,8 @@ func membership(cfg kafka.GroupConfig) kafka.Membership {
 		MaxPoll:   duration("max.poll.interval.ms", kafka.DefaultMaxPoll),
 		Static:    instance != nil && instance != "",
 		BrokerLed: spelling("group.protocol", cfg.Kafka["group.protocol"]) == "consumer",
+		// It has one connection to the coordinator, which answers in order.
+		CommitsBehindJoin: strings.Contains(spelling(strategy, cfg.Kafka[strategy]), "cooperative"),
 	}
 }
 
