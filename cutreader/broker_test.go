@@ -167,7 +167,8 @@ func TestAWrongPasswordIsNamedButNotShown(t *testing.T) {
 func TestAStoppedBrokerDoesNotHangARead(t *testing.T) {
 	onEachSource(t, func(t *testing.T, open opener) {
 		// The port of a broker that was closed could go to another test's.
-		r := open([]string{"127.0.0.1:1"}, nil, cutreader.WithStallTimeout(2*time.Second))
+		// After two seconds, a reader with a client of its own would give up by itself.
+		r := open([]string{"127.0.0.1:1"}, nil, cutreader.WithStallTimeout(time.Second))
 		wantIs(t, wantFailure(t.Context(), t, r, "refused"), cutreader.ErrStalled)
 	})
 }

@@ -22,25 +22,28 @@ const (
 	maxDrainedEvents = 100
 )
 
-// watermarks goes on giving the fault that said most, where the client only times out.
+// watermarks goes on giving the fault that said most, where the client only times out or finds no connection.
 func (c *borrowed) watermarks(ctx context.Context) (watermarks, error) {
 	found, err := c.queryWatermarks(ctx)
+	saysLittle := librdkafka.HasCode(err, confluent.ErrTimedOut, confluent.ErrAllBrokersDown, confluent.ErrTransport)
 	if librdkafka.Passes(err) {
-		err = c.explain(err)
+		if cause := c.queuedCause(); cause != nil {
+			err, saysLittle = cause, false
+		}
 	}
 	if !librdkafka.Passes(err) {
 		c.lastFault = nil
 		return found, err
 	}
-	if c.lastFault == nil || !librdkafka.HasCode(err, confluent.ErrTimedOut, confluent.ErrAllBrokersDown) {
+	if c.lastFault == nil || !saysLittle {
 		c.lastFault = err
 	}
 	return found, kafka.Classify(c.lastFault, kafka.ErrPassing)
 }
 
-// explain looks for the cause of a failed request. To the request a refused password is only a
+// queuedCause looks for the cause of a failed request. To the request a refused password is only a
 // timeout: the client reports it as an event.
-func (c *borrowed) explain(err error) error {
+func (c *borrowed) queuedCause() (err error) {
 	for range maxDrainedEvents {
 		switch event := c.consumer.Poll(0).(type) {
 		case nil:

@@ -75,6 +75,10 @@ func TestAReadThatCannotFinishEndsInTime(t *testing.T) {
 		s.queryFault = kafka.NewError(kafka.ErrTimedOut, "", false)
 		s.events = []kafka.Event{kafka.NewError(kafka.ErrTransport, "connection refused", false)}
 	}
+	neverUp := func(s *scripted) {
+		brokerDown(s)
+		s.queryFault = kafka.NewError(kafka.ErrTransport, "", false)
+	}
 	tests := map[string]struct {
 		fault    func(*scripted)
 		deadline time.Duration
@@ -87,6 +91,7 @@ func TestAReadThatCannotFinishEndsInTime(t *testing.T) {
 		"fetching, impatiently":  {gapWithNoEOF, 0, 1500 * time.Millisecond, 1500 * time.Millisecond, cutreader.ErrStalled, nil},
 		"fetching to a deadline": {gapWithNoEOF, 300 * time.Millisecond, 0, 300 * time.Millisecond, context.DeadlineExceeded, []string{"short of 4"}},
 		"querying":               {brokerDown, 0, 0, 15 * time.Second, cutreader.ErrStalled, []string{"connection refused"}},
+		"connecting":             {neverUp, 0, 0, 15 * time.Second, cutreader.ErrStalled, []string{"connection refused"}},
 		"querying to a deadline": {brokerDown, time.Second, 0, time.Second, context.DeadlineExceeded, []string{"connection refused"}},
 	}
 	for name, test := range tests {
