@@ -172,6 +172,27 @@ func TestConnectingGivesUpInTimeWithTheCause(t *testing.T) {
 	}
 }
 
+// A request can meet one frozen broker twice, as a seed and then under its ID.
+func TestAFrozenBrokerAmongOthersDoesNotEndConnecting(t *testing.T) {
+	for answerAfter, wantErr := range map[time.Duration]bool{silentGrace + time.Second: false, time.Hour: true} {
+		synctest.Test(t, func(t *testing.T) {
+			h, began := newHealth([]string{"well:1", "frozen:1"}, &tokens{}), time.Now()
+			err := h.Guard(t.Context(), func(ctx context.Context) error {
+				h.OnBrokerConnect(kgo.BrokerMetadata{Host: "well", Port: 1}, 0, nil, nil)
+				select {
+				case <-time.After(answerAfter):
+					return nil
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			})
+			if took := time.Since(began); (err != nil) != wantErr || took > 30*time.Second {
+				t.Errorf("with an answer after %v: got %v after %v", answerAfter, err, took)
+			}
+		})
+	}
+}
+
 func TestAQuotedTokenReachesNoLogOrError(t *testing.T) {
 	const secret = "s3cret-token"
 	b := newBed(t, kfake.EnableSASL(), kfake.Superuser("PLAIN", "user", "password"))

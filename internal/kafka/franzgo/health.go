@@ -21,16 +21,19 @@ const (
 	refusedGrace = 2 * time.Second
 	// An address that swallows packets gives no error at all.
 	silentGrace = 10 * time.Second
+	// Once a broker has answered, the addresses are right, and requests need time to get past one that is frozen.
+	reachedGrace = 30 * time.Second
 	// A connection fault older than this no longer explains a timeout.
 	faultMemory = time.Minute
 )
 
 // health remembers why the connections of a conn's clients fail.
 type health struct {
-	seeds  []string
-	tokens *tokens
-	last   atomic.Pointer[fault]
-	noted  chan *fault // for Guard; a fault that finds it full comes again
+	seeds   []string
+	tokens  *tokens
+	last    atomic.Pointer[fault]
+	reached atomic.Bool
+	noted   chan *fault // for Guard; a fault that finds it full comes again
 }
 
 type fault struct {
@@ -47,7 +50,9 @@ func newHealth(seeds []string, tokens *tokens) *health {
 
 // OnBrokerConnect is kgo's hook. Its error covers dialling, TLS and SASL.
 func (h *health) OnBrokerConnect(broker kgo.BrokerMetadata, _ time.Duration, _ net.Conn, err error) {
-	if err != nil && !isAny(err, context.Canceled, kgo.ErrClientClosed) {
+	if err == nil {
+		h.reached.Store(true)
+	} else if !isAny(err, context.Canceled, kgo.ErrClientClosed) {
 		address := net.JoinHostPort(broker.Host, fmt.Sprint(broker.Port))
 		h.note(address, fmt.Errorf("%s: %w", address, err))
 	}
@@ -118,7 +123,7 @@ func (h *health) Guard(ctx context.Context, request func(context.Context) error)
 
 // awaitHopeless gives each seed its turn: one that is down says nothing of the others.
 func (h *health) awaitHopeless(ctx context.Context) error {
-	began, silent := time.Now(), time.After(silentGrace)
+	began, grace, silent := time.Now(), silentGrace, time.After(silentGrace)
 	failed := map[string]bool{}
 	for {
 		select {
@@ -130,7 +135,11 @@ func (h *health) awaitHopeless(ctx context.Context) error {
 				return f.err
 			}
 		case <-silent:
-			return cmp.Or(h.RecentFault(), fmt.Errorf("no answer in %v; check the broker addresses, TLS (security.protocol) and any firewall", silentGrace))
+			if grace < reachedGrace && h.reached.Load() {
+				grace, silent = reachedGrace, time.After(reachedGrace-silentGrace)
+				continue
+			}
+			return cmp.Or(h.RecentFault(), fmt.Errorf("no answer in %v; check the broker addresses, TLS (security.protocol) and any firewall", grace))
 		}
 	}
 }
