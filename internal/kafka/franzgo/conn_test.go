@@ -172,8 +172,26 @@ func TestConnectingGivesUpInTimeWithTheCause(t *testing.T) {
 	}
 }
 
-// A request can meet one frozen broker twice, as a seed and then under its ID.
-func TestAFrozenBrokerAmongOthersDoesNotEndConnecting(t *testing.T) {
+// Each client picks its first seed at random, so some of these begin with the frozen one.
+func TestConnectingGetsPastAFrozenSeed(t *testing.T) {
+	b := newBed(t)
+	frozen, err := net.Listen("tcp", "127.0.0.1:0") // the kernel takes connections, and nobody reads them
+	expect.NoError(t, err)
+	defer frozen.Close()
+	var starts sync.WaitGroup
+	for range 20 {
+		conn, err := New().Open(kafka.Config{Brokers: append(b.cluster.ListenAddrs(), frozen.Addr().String()), Topic: topic})
+		expect.NoError(t, err)
+		starts.Go(func() {
+			if err := errors.Join(firstRequest(t.Context(), conn), conn.Close()); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	starts.Wait()
+}
+
+func TestConnectingWaitsLongerOnceABrokerHasAnswered(t *testing.T) {
 	for answerAfter, wantErr := range map[time.Duration]bool{silentGrace + time.Second: false, time.Hour: true} {
 		synctest.Test(t, func(t *testing.T) {
 			h, began := newHealth([]string{"well:1", "frozen:1"}, &tokens{}), time.Now()
